@@ -34,9 +34,9 @@ _HOMES = {
     "Phantom": "phantom",
     "breathing": "phantom",
     "register": "registration",
-    "fit": "tracking.fitting",
-    "track": "tracking.cine",
-    "Forecaster": "tracking.forecaster",
+    "fit": "modelling.fitting",
+    "track": "methods.cine",
+    "Forecaster": "forecasting.forecaster",
     "ModelEstimator": "tracking.model_estimator",
     "Tracker": "tracking.tracker",
 }

@@ -10,9 +10,9 @@ import numpy as np
 from motionmodel.imaging import Grid, Landmarks, Series
 from motionmodel.imaging.body import body_mask
 from motionmodel.io.images import read_series
+from motionmodel.methods.cine import track
+from motionmodel.modelling.fitting import fit
 from motionmodel.registration import register
-from motionmodel.tracking.cine import track
-from motionmodel.tracking.fitting import fit
 from Testing.benchmarks.peers import convex_adam
 from Testing.benchmarks.rows import Row
 from Testing.real_data import DATA

@@ -15,9 +15,9 @@ from skimage.metrics import structural_similarity
 from motionmodel.imaging import Series
 from motionmodel.io.annotations import read_landmarks
 from motionmodel.io.images import read_series
+from motionmodel.methods.cine import track
+from motionmodel.modelling.fitting import fit
 from motionmodel.motion.future import change_between
-from motionmodel.tracking.cine import track
-from motionmodel.tracking.fitting import fit
 from motionmodel.training.jobs import train
 from motionmodel.training.recipe import recipe_for
 from Testing.benchmarks.bench_cine import CINES, reference_paths

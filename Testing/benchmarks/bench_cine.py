@@ -13,8 +13,8 @@ from scipy.interpolate import make_interp_spline
 
 from motionmodel.imaging import Landmarks
 from motionmodel.io.images import read_series
+from motionmodel.methods.cine import track
 from motionmodel.phantom import INHALE, Breath, Phantom, breathing
-from motionmodel.tracking.cine import track
 from Testing.benchmarks.rows import Row
 from Testing.real_data import DATA
 

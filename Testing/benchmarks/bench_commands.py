@@ -12,18 +12,16 @@ from pathlib import Path
 
 import numpy as np
 
-from motionmodel.clinical.jobs import CaseFiles, report_files
-from motionmodel.io.exports import choose_frames, export
-from motionmodel.io.results import read_result
 from motionmodel.io.summary import summarise
 from motionmodel.phantom import Phantom, breathing
 from motionmodel.phantom.acquisition import Protocol
-from motionmodel.phantom.acquisition_files import SliceScan
-from motionmodel.phantom.simulation import simulate
-from motionmodel.reconstruction.files import Outputs, reconstruct_files
-from motionmodel.registration.files import register_files
-from motionmodel.tracking.jobs import Annotations, fit_files, track_files
-from motionmodel.tracking.trace_files import forecast_files
+from motionmodel.workflows import Annotations, FitRequest, TrackRequest, export, fit, track
+from motionmodel.workflows.forecasting import forecast_files
+from motionmodel.workflows.reconstructing import Outputs, reconstruct_files
+from motionmodel.workflows.registering import register_files
+from motionmodel.workflows.reporting import CaseFiles, report_files
+from motionmodel.workflows.simulated_slices import SliceScan
+from motionmodel.workflows.simulating import simulate
 from Testing.benchmarks.commands import measured
 from Testing.benchmarks.rows import Row
 from Testing.real_data import DATA
@@ -36,11 +34,6 @@ def _simulate(out):
     protocol = Protocol(plane="sagittal", positions=3, frames=60, interval_s=0.2, pixel_mm=4, thickness_mm=6)
     scan = SliceScan(protocol, breathing(protocol.times_s), "nrrd")
     simulate(out, patient, times, breathing(times), [patient.plane("sagittal", 4, 6)], phases=4, scan=scan)
-
-
-def _export(folder, out):
-    result = read_result(folder)
-    export(result, out, choose_frames(result, None))
 
 
 def _jobs():
@@ -58,19 +51,19 @@ def _jobs():
     yield "498 DICOM files", ["info", cine], None, lambda _: summarise(cine)
     yield "a small pair", ["register", *pair], "field.nrrd", lambda out: register_files(*pair, out)
     yield "a real pair", ["register", *real_pair], "real.nrrd", lambda out: register_files(*real_pair, out)
-    yield "one real volume", ["fit", real_pair[0]], "generic", lambda out: fit_files(real_pair[:1], out)
-    yield "a small pair", ["fit", *pair], "model", lambda out: fit_files(pair, out)
+    yield "one real volume", ["fit", real_pair[0]], "generic", lambda out: fit(FitRequest(tuple(real_pair[:1]), out))
+    yield "a small pair", ["fit", *pair], "model", lambda out: fit(FitRequest(tuple(pair), out))
     yield (
         "small, with a model",
         ["track", small / "cine.seq.nrrd", *marks, *ahead],
         "result",
-        lambda out: track_files(small / "cine.seq.nrrd", out, Path("model"), drawn, [400]),
+        lambda out: track(TrackRequest(small / "cine.seq.nrrd", out, (400,), model=Path("model"), annotations=drawn)),
     )
-    yield "498 DICOM frames", ["track", cine, *ahead], "real", lambda out: track_files(cine, out, horizons_ms=[400])
+    yield "498 DICOM frames", ["track", cine, *ahead], "real", lambda out: track(TrackRequest(cine, out, (400,)))
     yield "40 rows", ["forecast", breaths, *ahead], "short.csv", lambda out: forecast_files(breaths, out, [400])
     yield "a real trace", ["forecast", trace, *ahead], "long.csv", lambda out: forecast_files(trace, out, [400])
-    yield "two small frames", ["export", "result"], "images", lambda out: _export("result", out)
-    yield "two real frames", ["export", "real"], "frames", lambda out: _export("real", out)
+    yield "two small frames", ["export", "result"], "images", lambda out: export(ExportRequest(Path("result"), out))
+    yield "two real frames", ["export", "real"], "frames", lambda out: export(ExportRequest(Path("real"), out))
     yield "small", ["report", "result"], "small.html", lambda out: report_files(CaseFiles(Path("result")), out)
     yield "498 frames", ["report", "real"], "real.html", lambda out: report_files(CaseFiles(Path("real")), out)
     yield (

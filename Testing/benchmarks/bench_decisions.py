@@ -12,9 +12,9 @@ from motionmodel.clinical.phase_quality import seams
 from motionmodel.clinical.phases import PhaseReview, Phases
 from motionmodel.clinical.target_motion import TargetMotion
 from motionmodel.io.images import read_series
+from motionmodel.methods.cine import track
+from motionmodel.modelling.fitting import fit
 from motionmodel.phantom import Phantom, breathing, cycle
-from motionmodel.tracking.cine import track
-from motionmodel.tracking.fitting import fit
 from Testing.benchmarks.rows import Row
 from Testing.clinical.cases import ball, covered, sine, true_itv
 from Testing.real_data import DATA

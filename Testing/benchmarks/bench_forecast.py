@@ -5,9 +5,9 @@ import time
 import numpy as np
 from scipy.interpolate import make_interp_spline
 
+from motionmodel.forecasting.forecaster import Forecaster
 from motionmodel.io.tables import read_trace
 from motionmodel.phantom import breathing
-from motionmodel.tracking.forecaster import Forecaster
 from motionmodel.tracking.traces import forecast_trace
 from Testing.benchmarks.rows import Row
 from Testing.real_data import DATA

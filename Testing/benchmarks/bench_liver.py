@@ -14,9 +14,9 @@ from motionmodel.imaging import ForwardField, Series, Volume
 from motionmodel.io.annotations import read_landmarks
 from motionmodel.io.images import read_series
 from motionmodel.io.tables import read_trace
+from motionmodel.methods.cine import track
+from motionmodel.modelling.fitting import fit
 from motionmodel.registration import register
-from motionmodel.tracking.cine import track
-from motionmodel.tracking.fitting import fit
 from Testing.benchmarks.radii import radius_rows
 from Testing.benchmarks.rows import Row
 from Testing.real_data import DATA

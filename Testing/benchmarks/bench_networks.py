@@ -12,13 +12,13 @@ from scipy.interpolate import RBFInterpolator
 from motionmodel.imaging import ForwardField, Grid, Landmarks, Series
 from motionmodel.io.annotations import read_landmarks
 from motionmodel.io.images import read_series
+from motionmodel.methods.cine import track
+from motionmodel.modelling.fitting import fit, model_from_fields
 from motionmodel.networks import base
 from motionmodel.networks.inference import ready_to_track
 from motionmodel.networks.registering import register_by_network
 from motionmodel.networks.sampling import population_model
 from motionmodel.phantom import INHALE, Breath, Phantom, breathing, cycle
-from motionmodel.tracking.cine import track
-from motionmodel.tracking.fitting import fit, model_from_fields
 from motionmodel.training.personalising import personalise
 from Testing.benchmarks.bench_liver import BANDS, depth_cine, depth_trace
 from Testing.benchmarks.bench_register import liver_cases, scores

@@ -8,11 +8,11 @@ from collections import defaultdict
 import numpy as np
 
 from motionmodel.imaging import Series
+from motionmodel.methods.cine import track
+from motionmodel.modelling.fitting import fit
+from motionmodel.modelling.placement import setup_from_volume
 from motionmodel.motion.breathing import setup_shift
 from motionmodel.phantom import EXHALE, INHALE, Breath, Phantom, breathing
-from motionmodel.tracking.cine import track
-from motionmodel.tracking.fitting import fit
-from motionmodel.tracking.placement import setup_from_volume
 from Testing.benchmarks.radii import radius_rows
 from Testing.benchmarks.rows import Row
 from Testing.tracking.scenarios import spoilt, tracked_errors, truth

@@ -7,13 +7,13 @@ phantoms for a few seconds, which shows that they run and not what they could re
 import tempfile
 from pathlib import Path
 
-from motionmodel.evaluation.entrants import Training
 from motionmodel.evaluation.folders import Reading
 from motionmodel.evaluation.jobs import Phantoms, evaluate
+from motionmodel.evaluation.method_configs import Training
 from motionmodel.evaluation.running import Protocol
 from motionmodel.evaluation.summary import BASELINES, CORRECTED, IN_3D, IN_PLANE
+from motionmodel.methods.table import DEFAULT, METHODS
 from motionmodel.networks.catalogue import NETWORKS
-from motionmodel.tracking.methods import DEFAULT, METHODS
 from motionmodel.training.jobs import train
 from motionmodel.training.recipe import recipe_for
 from Testing.benchmarks.rows import Row

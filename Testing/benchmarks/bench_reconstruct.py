@@ -16,8 +16,8 @@ from motionmodel.io.images import read_volume
 from motionmodel.io.tables import read_trace
 from motionmodel.phantom import animate, breathing, recorded_breathing
 from motionmodel.phantom.acquisition import Protocol, acquire
-from motionmodel.phantom.acquisition_files import write_acquisition
 from motionmodel.reconstruction import METHODS, find_breathing, reconstruct
+from motionmodel.workflows.simulated_slices import write_acquisition
 from Testing.benchmarks.rows import Row
 from Testing.real_data import DATA
 from Testing.reconstruction.two_planes import pairing_errors_mm

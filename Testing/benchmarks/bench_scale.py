@@ -14,8 +14,8 @@ from motionmodel.imaging import Frame, Grid, Series
 from motionmodel.io.annotations import write_landmarks, write_rois
 from motionmodel.io.images import read_series, write_series
 from motionmodel.io.models import read_model
+from motionmodel.methods.cine import estimator_for
 from motionmodel.phantom import Phantom, breathing, cycle
-from motionmodel.tracking.cine import estimator_for
 from motionmodel.tracking.tracker import Tracker
 from Testing.benchmarks.bench_register import enlarged
 from Testing.benchmarks.commands import measured

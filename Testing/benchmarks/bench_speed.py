@@ -17,9 +17,9 @@ from motionmodel.imaging import Grid, Landmarks, Roi, Series, Volume
 from motionmodel.io.annotations import read_landmarks, write_landmarks
 from motionmodel.io.images import read_series, write_series
 from motionmodel.io.models import write_model
+from motionmodel.methods.cine import estimator_for, track
+from motionmodel.modelling.fitting import fit
 from motionmodel.phantom import Phantom, breathing
-from motionmodel.tracking.cine import estimator_for, track
-from motionmodel.tracking.fitting import fit
 from motionmodel.tracking.tracker import Tracker
 from Testing.benchmarks.bench_cine import CINES, as_bytes, optical_flow
 from Testing.benchmarks.bench_liver import depth_cine, depth_trace, landmark_field

@@ -8,9 +8,9 @@ from pydicom.uid import RTDoseStorage, RTPlanStorage
 from scipy.special import ndtr
 
 from motionmodel.imaging import Grid, Roi, Series, Volume
-from motionmodel.io.dicom_writing import decimals, new_study, slices_of, write_slices
+from motionmodel.io.dicom.writing import decimals, new_study, slices_of, write_slices
+from motionmodel.methods.cine import track
 from motionmodel.phantom import Phantom, breathing
-from motionmodel.tracking.cine import track
 from Testing.io.dicom_files import item, save
 from Testing.tracking.scenarios import true_model
 

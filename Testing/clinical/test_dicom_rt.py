@@ -13,9 +13,9 @@ from scipy.spatial.transform import Rotation
 from motionmodel.errors import InputError
 from motionmodel.imaging import ForwardField, Grid, Roi, Series, Volume
 from motionmodel.io.annotations import read_rois
-from motionmodel.io.dicom_rt_series import find_volumes, referenced_volume
-from motionmodel.io.dicom_rt_writing import write_derived, write_registration, write_structures
-from motionmodel.io.dicom_writing import decimals
+from motionmodel.io.dicom.rt_series import find_volumes, referenced_volume
+from motionmodel.io.dicom.rt_writing import write_derived, write_registration, write_structures
+from motionmodel.io.dicom.writing import decimals
 from motionmodel.io.images import read_volume, write_field, write_volume
 from Testing.clinical.cases import ball, write_phases
 from Testing.io.dicom_files import item, save

@@ -8,7 +8,7 @@ from motionmodel.clinical.dose import accumulate, dvhs
 from motionmodel.clinical.target_motion import TargetMotion
 from motionmodel.errors import InputError
 from motionmodel.imaging import Grid, Volume
-from motionmodel.io.dicom_rt_dose import UnconfirmedPhotonsError, read_dose
+from motionmodel.io.dicom.rt_dose import UnconfirmedPhotonsError, read_dose
 from Testing.clinical import cases
 from Testing.clinical.cases import ball, box_dose, patient, sine, write_dose, write_plan
 from Testing.io.dicom_files import item

@@ -9,10 +9,10 @@ from scipy.spatial.transform import Rotation
 from motionmodel.clinical.itv import escape, itv, occupancy_volume
 from motionmodel.clinical.phase_quality import seams
 from motionmodel.clinical.phases import PhaseReview, Phases
-from motionmodel.clinical.shapes import Shape
 from motionmodel.clinical.target_motion import TargetMotion
 from motionmodel.errors import InputError
 from motionmodel.imaging import Grid, Roi, Volume
+from motionmodel.imaging.shapes import Shape
 from motionmodel.phantom import Breath, cycle
 from Testing.clinical import cases
 from Testing.clinical.cases import PHASES, ball, patient, sine

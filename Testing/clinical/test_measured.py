@@ -14,9 +14,9 @@ from motionmodel.clinical.report import Report
 from motionmodel.clinical.target_motion import TargetMotion
 from motionmodel.errors import InputError
 from motionmodel.imaging import Grid, Series, Volume
-from motionmodel.io.dicom_rt_dose import PlannedDose
-from motionmodel.tracking.cine import track
-from motionmodel.tracking.generic import generic_model
+from motionmodel.io.dicom.rt_dose import PlannedDose
+from motionmodel.methods.cine import track
+from motionmodel.modelling.population_prior import generic_model
 from motionmodel.tracking.in_plane import in_plane_model
 from Testing.clinical import cases
 from Testing.clinical.cases import ball, box_dose, patient

@@ -9,8 +9,8 @@ import pytest
 
 from motionmodel.imaging import Grid, Landmarks, Series, Source, Volume
 from motionmodel.io.annotations import read_rois, write_rois
-from motionmodel.io.dicom_rt_series import find_volumes
-from motionmodel.io.dicom_rt_writing import write_structures
+from motionmodel.io.dicom.rt_series import find_volumes
+from motionmodel.io.dicom.rt_writing import write_structures
 from motionmodel.io.images import read_series, write_series
 from motionmodel.io.models import write_model
 from motionmodel.io.results import read_result, write_result

@@ -10,19 +10,19 @@ import pytest
 from scipy import ndimage, stats
 
 from motionmodel.errors import InputError
-from motionmodel.evaluation import entrants
-from motionmodel.evaluation.entrants import Training
+from motionmodel.evaluation import method_configs
 from motionmodel.evaluation.jobs import evaluate
+from motionmodel.evaluation.method_configs import Training
 from motionmodel.evaluation.results import Key
 from motionmodel.evaluation.running import Protocol
 from motionmodel.evaluation.summary import read_summary
 from motionmodel.evaluation.truth_tables import read_truth
 from motionmodel.evaluation.vessels import vessel_paths
 from motionmodel.imaging import Grid, Series, Source, Volume
+from motionmodel.imaging.grid import PLANE_AXES
 from motionmodel.io.images import read_series, write_series
-from motionmodel.io.overrides import PLANE_AXES
 from motionmodel.io.tables import write_table
-from motionmodel.tracking.methods import METHODS
+from motionmodel.methods.table import METHODS
 
 PLANE = Grid.centred((44, 44, 1), (2, 2, 6), 0.0, np.array(PLANE_AXES["sagittal"], float).T)
 TIMES = 0.2 * np.arange(50)
@@ -89,7 +89,7 @@ def test_the_tables_and_the_page_hold_the_known_figures_and_no_names(cohort, cli
 def fails_on_the_second(request):
     if request.cine.images[0].equals(cine_of(1).images[0]):
         raise FloatingPointError("no answer")
-    from motionmodel.tracking.cine import default_estimator
+    from motionmodel.methods.cine import default_estimator
 
     return default_estimator(request)
 
@@ -105,8 +105,8 @@ def test_a_new_method_that_fails_on_one_subject_has_a_gap_and_no_rank(cohort, mo
 
 
 def test_a_network_is_trained_without_the_subject_that_it_is_scored_on(cohort, monkeypatch):
-    paths, seen, train = sorted(cohort.iterdir())[:2], [], entrants.train
-    monkeypatch.setattr(entrants, "train", lambda *given: (seen.append(set(given[2])), train(*given)))
+    paths, seen, train = sorted(cohort.iterdir())[:2], [], method_configs.train
+    monkeypatch.setattr(method_configs, "train", lambda *given: (seen.append(set(given[2])), train(*given)))
     found = evaluate(paths, ["classification"], protocol=QUICK, training=Training(steps=2))
     assert seen == [{paths[1]}, {paths[0]}]
     assert found.errors(Key("in-plane", "", 400, "classification")).keys() == {1, 2}, found.gaps
@@ -126,8 +126,8 @@ def test_a_patient_whose_cine_is_scored_does_not_teach_the_network_through_anoth
             raise InputError("It holds nothing to learn from.")
         return SimpleNamespace(patient=read_series(path).source.patient)
 
-    monkeypatch.setattr(entrants, "file_subject", file_subject)
-    monkeypatch.setattr(entrants, "train", lambda *given: seen.append(set(given[2])))
+    monkeypatch.setattr(method_configs, "file_subject", file_subject)
+    monkeypatch.setattr(method_configs, "train", lambda *given: seen.append(set(given[2])))
     evaluate(paths, ["classification"], protocol=QUICK)
     assert seen[0] == {paths[2]}
 
@@ -139,7 +139,7 @@ def test_the_study_of_input_frames_trains_one_network_for_each_count(cohort, mon
         counts.append((recipe.network["frames"], recipe.start))
         raise InputError(f"{subjects[0]} will not do.")
 
-    monkeypatch.setattr(entrants, "train", train)
+    monkeypatch.setattr(method_configs, "train", train)
     found = evaluate(sorted(cohort.iterdir())[:2], ["msed-st"], "frames", protocol=QUICK)
     assert counts == 2 * [(count, "") for count in (2, 3, 4, 5)]
     assert found.summary[-1].method == "msed-st, 5 frames"

@@ -52,12 +52,12 @@ def test_what_simulate_writes_is_a_subject_with_its_set_up(cli, tmp_path):
 
 
 def test_the_latent_map_of_a_network_is_of_its_decoders_code():
-    from motionmodel.evaluation.entrants import Entrant
+    from motionmodel.evaluation.method_configs import MethodConfig
     from motionmodel.evaluation.predictions import Tracked
     from motionmodel.networks.base import load_method
 
     (case,) = PhantomSubject(0, "mri", Session(0.6), "volume", "cpu").cases(View(), "3D")
-    codes, config = Tracked(case, Entrant("cvae"), [], latent=True, device="cpu").codes, load_method("cvae").config
+    codes, config = Tracked(case, MethodConfig("cvae"), [], latent=True, device="cpu").codes, load_method("cvae").config
     assert np.shape(codes) == (3, config.latent + 2 * config.branch)
     assert np.ptp(codes, axis=0).any()
 

@@ -10,6 +10,7 @@ from scipy.spatial.transform import Rotation
 
 from motionmodel.imaging import Grid, Roi, Series, Volume, sampling
 from motionmodel.imaging.sampling import gradient, resample, sample
+from motionmodel.imaging.shapes import carried
 
 seeds = st.integers(0, 10_000)
 
@@ -101,7 +102,7 @@ def test_a_series_tells_crossing_planes_from_parallel_ones():
 
 def test_a_region_of_one_voxel_survives_a_move_between_voxel_centres():
     grid = Grid.build((1, 1, 2), 2.0)
-    moved = Roi("seed", Volume(np.array([[[1]], [[0]]]), grid)).carried(lambda p: p + 7, lambda p: p - 7)
+    moved = carried(Roi("seed", Volume(np.array([[[1]], [[0]]]), grid)), lambda p: p + 7, lambda p: p - 7)
     np.testing.assert_allclose(moved.centroid, (7, 7, 7), atol=1.01)
 
 

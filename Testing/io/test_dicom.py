@@ -10,7 +10,7 @@ from pydicom.uid import ImplicitVRLittleEndian, RLELossless
 from motionmodel.errors import InputError
 from motionmodel.imaging.volume import fingerprint
 from motionmodel.io.annotations import read_rois
-from motionmodel.io.dicom_frames import phase_in
+from motionmodel.io.dicom.frames import phase_in
 from motionmodel.io.images import Overrides, describe, read_series, read_volume, write_series
 from motionmodel.io.transforms import is_transform_file, read_setup
 from Testing.io.dicom_files import AXIAL, CORONAL, SAGITTAL, clock, image, item, save, values

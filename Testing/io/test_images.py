@@ -17,7 +17,7 @@ from motionmodel.imaging.field import ForwardField
 from motionmodel.imaging.grid import Grid
 from motionmodel.imaging.series import Series
 from motionmodel.imaging.volume import Source, Volume
-from motionmodel.io import reel
+from motionmodel.io import streamed_series
 from motionmodel.io.images import (
     Overrides,
     read_cine,
@@ -206,7 +206,7 @@ def test_a_long_cine_is_gone_through_in_little_memory(tmp_path, monkeypatch, com
     grid = Grid.build((256, 256, 1))
     frames = [Volume(np.full(grid.shape, number, np.int16), grid) for number in range(400)]
     write_series(tmp_path / "long.seq.nrrd", Series(frames, np.arange(400) / 4), compress)
-    monkeypatch.setattr(reel, "KEPT_PIXELS", 5 * 256**2)
+    monkeypatch.setattr(streamed_series, "KEPT_PIXELS", 5 * 256**2)
     tracemalloc.start()
     cine = read_cine(tmp_path / "long.seq.nrrd")
     seen = [(frame.image.data.max(), frame.time_s) for frame in cine.frames()]

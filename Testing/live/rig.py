@@ -12,8 +12,8 @@ from motionmodel.lessons.patient import scanner
 from motionmodel.live.client import Connection
 from motionmodel.live.feed import Feed, Timing
 from motionmodel.live.server import Server
+from motionmodel.methods.table import TrackingInputs
 from motionmodel.phantom import breathing
-from motionmodel.tracking.methods import Request
 
 PATIENT_MS = 5000
 """A limit on age that a busy computer does not reach."""
@@ -38,7 +38,7 @@ def landmarks():
 
 
 def request():
-    return Request(Series([]), scanner().model, None, landmarks(), [scanner().patient.tumour])
+    return TrackingInputs(Series([]), scanner().model, None, landmarks(), [scanner().patient.tumour])
 
 
 def truth(frame):

@@ -7,8 +7,8 @@ from motionmodel.errors import InputError
 from motionmodel.imaging import Series, Volume
 from motionmodel.lessons.patient import scanner
 from motionmodel.live.feed import Feed, Timing
+from motionmodel.methods.cine import track
 from motionmodel.phantom import breathing
-from motionmodel.tracking.cine import track
 from Testing.live import rig
 
 START_S = 1.8e9

@@ -15,9 +15,9 @@ from motionmodel.io.annotations import write_landmarks, write_rois
 from motionmodel.io.images import read_series, write_series
 from motionmodel.io.models import write_model
 from motionmodel.live import LOOPBACK, wire
-from motionmodel.live.files import write_request
 from motionmodel.live.replay import replay
-from motionmodel.tracking.cine import track
+from motionmodel.methods.cine import track
+from motionmodel.workflows.streaming import write_request
 from Testing.live import rig
 
 FRAMES = 12

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from motionmodel.imaging import Landmarks
+from motionmodel.methods.cine import track
 from motionmodel.motion.arrays import pack_result, unpack_result
 from motionmodel.motion.correction import Correction, corrected
-from motionmodel.tracking.cine import track
 from Testing.tracking.scenarios import correction_trial
 from Testing.tracking.studies import BREATHS, cine, phantom
 

@@ -6,11 +6,11 @@ import torch
 
 from motionmodel.device import choose_device
 from motionmodel.imaging import Series
+from motionmodel.methods.cine import track
+from motionmodel.modelling.fitting import fit
 from motionmodel.networks import base
 from motionmodel.networks.registering import register_by_network
 from motionmodel.phantom import INHALE, Phantom, breathing
-from motionmodel.tracking.cine import track
-from motionmodel.tracking.fitting import fit
 from motionmodel.training.jobs import train_on
 from motionmodel.training.recipe import recipe_for
 from Testing.training.cohorts import TINY, block_subject

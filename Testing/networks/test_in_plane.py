@@ -9,12 +9,12 @@ from torch.utils.data import default_collate
 from motionmodel.errors import InputError
 from motionmodel.imaging import Grid, Landmarks, Series, Volume
 from motionmodel.io.images import write_series
+from motionmodel.methods.cine import track
 from motionmodel.networks import base
 from motionmodel.networks.catalogue import weights_file
 from motionmodel.networks.cine_inputs import SquareView
 from motionmodel.networks.in_plane import CELL, composed, field_between, flow_cues, resized
 from motionmodel.networks.losses import warp
-from motionmodel.tracking.cine import track
 from motionmodel.training.cine_samples import cine_sample
 from motionmodel.training.cohort import phantom_subject
 from motionmodel.training.curves import CURVES_FILE, read_curves

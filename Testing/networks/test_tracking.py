@@ -6,16 +6,16 @@ import numpy as np
 import pytest
 
 from motionmodel.errors import InputError
+from motionmodel.forecasting.horizons import with_horizons
 from motionmodel.imaging import Frame, Series
 from motionmodel.io.annotations import read_landmarks
 from motionmodel.io.images import read_field, read_series, write_series, write_volume
 from motionmodel.io.models import read_arrays, read_model, write_arrays, write_model
+from motionmodel.methods.cine import track
+from motionmodel.methods.table import TrackingInputs, make_estimator
+from motionmodel.modelling.fitting import fit
 from motionmodel.networks.catalogue import NETWORKS, read_weights, weights_file
 from motionmodel.phantom import INHALE, Phantom, breathing
-from motionmodel.tracking.cine import track
-from motionmodel.tracking.fitting import fit
-from motionmodel.tracking.horizons import with_horizons
-from motionmodel.tracking.methods import Request, make_estimator
 from motionmodel.training.recipe import recipe_for
 from Testing.tracking.scenarios import spoilt, truth
 
@@ -83,7 +83,7 @@ def test_the_correction_lowers_the_error(phantom, model, cine, result):
 
 
 def test_a_stored_state_is_the_networks_own_field(model, cine):
-    estimator = make_estimator(Request(cine, model, method="autoencoder"))
+    estimator = make_estimator(TrackingInputs(cine, model, method="autoencoder"))
     for frame in list(cine.frames())[:12]:
         stored = estimator.model.own_field(estimator.estimate(frame).coefficients).vectors
         assert error(stored, estimator.fields[0].movedim(0, -1).numpy()) < 0.1
@@ -103,7 +103,7 @@ def test_rounding_the_times_changes_no_forecast_though_a_step_falls_midway_betwe
 
 
 def test_frames_from_before_a_clock_restarted_are_forgotten(model, cine):
-    used, fresh = (make_estimator(Request(cine, model, method="cvae")) for _ in range(2))
+    used, fresh = (make_estimator(TrackingInputs(cine, model, method="cvae")) for _ in range(2))
     for frame in list(cine.frames())[:5]:
         used.estimate(frame)
     for number in range(2):

@@ -8,8 +8,8 @@ from pydicom.uid import RTIonPlanStorage
 
 from motionmodel.clinical.case import Choices
 from motionmodel.imaging import Grid, Roi, Series, Volume
-from motionmodel.io.dicom_rt_series import find_volumes
-from motionmodel.io.dicom_rt_writing import write_structures
+from motionmodel.io.dicom.rt_series import find_volumes
+from motionmodel.io.dicom.rt_writing import write_structures
 from motionmodel.panels import dialogs
 from motionmodel.panels.track.opening import open_paths
 from motionmodel.scene import marks, sample

@@ -8,9 +8,9 @@ from motionmodel.panels import dialogs
 from motionmodel.panels.reconstruct.self_test import self_test
 from motionmodel.phantom import Phantom, breathing
 from motionmodel.phantom.acquisition import Protocol, acquire
-from motionmodel.phantom.acquisition_files import write_acquisition
 from motionmodel.scene import images, marks
-from motionmodel.scene.places import Place, key_of
+from motionmodel.scene.places import ImageRef, key_of
+from motionmodel.workflows.simulated_slices import write_acquisition
 from Testing.reconstruction import scans
 
 
@@ -54,7 +54,7 @@ def test_slices_are_sorted_sent_on_and_tracked_to_the_truth(window, panel, tmp_p
     # The point is marked on the sorted image's exhale, as a user would mark it.
     images.go_to_frame(panel.work.node, 2)
     target = marks.add_landmarks(
-        Landmarks(("target",), patient.tumour.centroid[None]), "Marks", Place(key_of(panel.work.node), 2)
+        Landmarks(("target",), patient.tumour.centroid[None]), "Marks", ImageRef(key_of(panel.work.node), 2)
     )
     track.session.choose(cine=cine, landmarks=target)
     window.settle()

@@ -8,13 +8,13 @@ import qt
 from PIL import Image
 from PySide6.QtWidgets import QComboBox, QDoubleSpinBox, QLineEdit, QToolButton
 
+from motionmodel.forecasting.horizons import with_horizons
 from motionmodel.io.images import write_series, write_volume
 from motionmodel.io.models import read_model
 from motionmodel.panels import dialogs
-from motionmodel.scene import baking, marks, sample, views
+from motionmodel.scene import export_sequences, marks, sample, views
 from motionmodel.scene.images import frame_of, go_to_frame
 from motionmodel.standalone.pythonqt.proxies import native_of
-from motionmodel.tracking.horizons import with_horizons
 from Testing.scene import studies
 from Testing.scene.studies import RAS, inhale_frame, patient, truth
 
@@ -167,7 +167,7 @@ def test_the_review_controls_and_the_exports(window, panel, tmp_path, monkeypatc
     work.settings.landmarks.SetNthControlPointLabel(0, "=1+1")
     work.correct(0, studies.landmarks()[0] + 1)
     panel.turn_to("Save")
-    monkeypatch.setattr(baking, "MOST_FRAMES", 3)
+    monkeypatch.setattr(export_sequences, "MOST_FRAMES", 3)
     monkeypatch.setattr(dialogs, "ask_new_file", lambda *asked: tmp_path / f"export.{asked[-1]}")
     monkeypatch.setattr(dialogs, "ask_folder", lambda *_: tmp_path / "tables")
     for button in (save.tables_button, save.video_button, save.model_button, save.plain_button):

@@ -7,14 +7,14 @@ import numpy as np
 import pytest
 
 from motionmodel.imaging import Landmarks, Series, Volume
+from motionmodel.methods.cine import track
+from motionmodel.methods.table import METHODS
 from motionmodel.panels import library
 from motionmodel.scene import marks, sample, views
 from motionmodel.scene.images import add_series, add_volume, go_to_frame
 from motionmodel.scene.inputs import take_snapshot
-from motionmodel.scene.places import Place, key_of
+from motionmodel.scene.places import ImageRef, key_of
 from motionmodel.standalone.pythonqt.proxies import native_of
-from motionmodel.tracking.cine import track
-from motionmodel.tracking.methods import METHODS
 from Testing.panels.in_process import run_jobs_here
 from Testing.scene import studies
 from Testing.scene.studies import RAS, patient, truth
@@ -59,7 +59,9 @@ def test_a_network_shows_its_own_forecast_of_landmarks_from_any_phase_and_reopen
     _, image, *_ = sample.add_patient(replace(patient(), cine=short))
     at_rest = patient().landmarks.points
     at_inhale = patient().phantom.move(at_rest, studies.cycle(studies.PHASES)[studies.INHALE_PHASE])
-    drawn = marks.add_landmarks(Landmarks(("a", "b", "c"), at_inhale), place=Place(key_of(image), studies.INHALE_PHASE))
+    drawn = marks.add_landmarks(
+        Landmarks(("a", "b", "c"), at_inhale), place=ImageRef(key_of(image), studies.INHALE_PHASE)
+    )
     panel.session.choose(landmarks=drawn)
     choose(panel, "cvae")
     panel.track()

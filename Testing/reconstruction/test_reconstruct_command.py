@@ -9,10 +9,10 @@ import pytest
 import SimpleITK as sitk
 
 from motionmodel.imaging import Grid, Series, Volume
-from motionmodel.io.dicom_writing import new_study, slices_of, write_slices
+from motionmodel.io.dicom.writing import new_study, slices_of, write_slices
 from motionmodel.io.images import read_series, write_series, write_volume
-from motionmodel.phantom.acquisition_files import write_acquisition
-from motionmodel.reconstruction.files import read_exhales
+from motionmodel.workflows.reconstructing import read_exhales
+from motionmodel.workflows.simulated_slices import write_acquisition
 from Testing.io import dicom_files
 from Testing.reconstruction.scans import even_breaths, slid
 
@@ -128,7 +128,7 @@ def test_a_volume_is_not_taken_for_slices(cli, tmp_path):
 
 
 def test_sorting_needs_no_torch():
-    check = "import sys, motionmodel.reconstruction.files; sys.exit('torch' in sys.modules)"
+    check = "import sys, motionmodel.workflows.reconstructing; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", check], check=False).returncode == 0
 
 

@@ -7,11 +7,11 @@ import slicer
 import slicer.util
 from scipy import ndimage
 
+from motionmodel.methods.cine import track
+from motionmodel.modelling.fitting import model_from_fields
 from motionmodel.phantom import cycle
 from motionmodel.scene import sample, session
 from motionmodel.scene.inputs import take_snapshot
-from motionmodel.tracking.cine import track
-from motionmodel.tracking.fitting import model_from_fields
 
 PHASES, EXHALE_PHASE, INHALE_PHASE = 4, 2, 0
 RAS = np.array([-1.0, -1.0, 1.0])

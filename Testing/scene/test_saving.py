@@ -9,9 +9,9 @@ import pytest
 import slicer.util
 from PIL import Image
 
-from motionmodel.scene import baking, decisions, inputs, session, video, views
+from motionmodel.methods.cine import track
+from motionmodel.scene import decisions, export_sequences, inputs, session, video, views
 from motionmodel.scene.images import go_to_frame, read_volume
-from motionmodel.tracking.cine import track
 from Testing.scene import studies
 from Testing.scene.studies import inhale_frame, node, patient
 
@@ -38,8 +38,8 @@ def test_a_reopened_scene_plays_with_its_settings_annotations_and_corrections(ap
     assert vtk_warnings() == []
 
     script = (
-        "from motionmodel.standalone.application import start; from motionmodel.scene import waking; import sys;"
-        "app = start(); waking.wake_for_saved_results(); assert 'motionmodel.scene.session' not in sys.modules;"
+        "from motionmodel.standalone.application import start; from motionmodel.scene import restore; import sys;"
+        "app = start(); restore.wake_for_saved_results(); assert 'motionmodel.scene.session' not in sys.modules;"
         "app.open_scene(sys.argv[1]); assert app.scene.GetFirstNodeByName('Tumour (moving)')"
     )
     subprocess.run([sys.executable, "-c", script, tmp_path / "work.mrb"], check=True)
@@ -54,7 +54,7 @@ def test_the_export_for_plain_slicer_plays_from_stock_nodes_with_its_identity_fr
     work = studies.shown(replace(tracked, states=replace(tracked.states, coefficients=coefficients)))
     work.settings.cine.SetName("Jane Doe")
     nodes = application.scene.GetNumberOfNodes()
-    list(baking.bake(work, tmp_path / "plain.mrb", frames))
+    list(export_sequences.bake(work, tmp_path / "plain.mrb", frames))
     assert (application.scene.GetNumberOfNodes(), work.settings.layout) == (nodes, "overview")
     with zipfile.ZipFile(tmp_path / "plain.mrb") as archive:
         text = archive.read("plain/plain.mrml").decode()
@@ -76,10 +76,10 @@ def test_the_export_for_plain_slicer_plays_from_stock_nodes_with_its_identity_fr
 
 @pytest.mark.parametrize(("shown", "expected"), [(0, range(10)), (5, range(5, 15)), (23, range(14, 24))])
 def test_a_long_cine_is_exported_from_the_frame_shown(application, monkeypatch, shown, expected):
-    monkeypatch.setattr(baking, "MOST_FRAMES", 10)
+    monkeypatch.setattr(export_sequences, "MOST_FRAMES", 10)
     work = studies.shown()
     go_to_frame(work.settings.cine, shown)
-    assert baking.exported_frames(work.study) == expected
+    assert export_sequences.exported_frames(work.study) == expected
 
 
 def test_an_export_that_starts_during_playback_holds_each_frame_whole(application, tmp_path):
@@ -88,7 +88,7 @@ def test_an_export_that_starts_during_playback_holds_each_frame_whole(applicatio
     whole = read_volume(work.playback.display.map.node).data.copy()
     go_to_frame(work.settings.cine, 0)
     node("Phantom cine player").SetPlaybackActive(True)
-    list(baking.bake(work, tmp_path / "plain.mrb", range(inhale_frame() - 1, inhale_frame() + 1)))
+    list(export_sequences.bake(work, tmp_path / "plain.mrb", range(inhale_frame() - 1, inhale_frame() + 1)))
     application.open_scene(tmp_path / "plain.mrb")
     node("Breathing").SetSelectedItemNumber(1)
     assert np.allclose(read_volume(node("Uncertainty, 95% radius (mm)")).data, whole, atol=0.02)

@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from motionmodel.imaging import ForwardField, Landmarks
+from motionmodel.methods.cine import track
+from motionmodel.modelling.fitting import model_from_fields
 from motionmodel.phantom import INHALE
 from motionmodel.scene.images import go_to_frame
-from motionmodel.tracking.cine import track
-from motionmodel.tracking.fitting import model_from_fields
 from Testing.scene import studies
 
 

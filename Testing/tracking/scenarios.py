@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from motionmodel.imaging import ForwardField, Series
+from motionmodel.methods.cine import track
+from motionmodel.modelling.fitting import model_from_fields
 from motionmodel.motion import TrackedMotion
 from motionmodel.motion.correction import Correction, corrected
 from motionmodel.phantom import INHALE, cycle
-from motionmodel.tracking.cine import track
-from motionmodel.tracking.fitting import model_from_fields
 
 
 def true_model(phantom, phases=6):

@@ -5,12 +5,12 @@ import pytest
 
 from motionmodel.errors import InputError
 from motionmodel.imaging import Series
+from motionmodel.methods.baselines.pca_2d import LEARNING_S
+from motionmodel.methods.baselines.regression import STEPS_S, RefittedForecast, boosted_perceptrons, linear_filter
+from motionmodel.methods.baselines.step_forecast import StepForecast
+from motionmodel.methods.cine import track
+from motionmodel.modelling.fitting import model_from_fields
 from motionmodel.phantom import EXHALE, INHALE, Breath, Phantom, breathing
-from motionmodel.tracking.baselines.outlook import Outlook
-from motionmodel.tracking.baselines.pca_2d import LEARNING_S
-from motionmodel.tracking.baselines.regression import STEPS_S, RefittedForecast, boosted_perceptrons, linear_filter
-from motionmodel.tracking.cine import track
-from motionmodel.tracking.fitting import model_from_fields
 from Testing.tracking.scenarios import true_model, truth
 
 
@@ -124,7 +124,7 @@ def test_rounding_the_times_does_not_change_what_a_regression_learns():
 
 
 def test_an_outlook_reads_between_its_steps_and_learns_how_wrong_it_is():
-    outlook = Outlook(np.array([0.5, 1.0]), np.array([8.0]))
+    outlook = StepForecast(np.array([0.5, 1.0]), np.array([8.0]))
     for time_s in 0.1 * np.arange(600):  # The signal rises by 2 a second, and is forecast to rise by 1.
         outlook.renew(time_s, np.array([2 * time_s]), 2 * time_s + np.array([[0.5], [1.0]]))
     values, deviations = outlook.at(time_s + 0.75)

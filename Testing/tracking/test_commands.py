@@ -6,14 +6,15 @@ import pytest
 import SimpleITK as sitk
 
 from motionmodel.imaging import Grid, Landmarks, Roi, Series, Volume
-from motionmodel.io import reel
+from motionmodel.imaging.shapes import carried
+from motionmodel.io import streamed_series
 from motionmodel.io.annotations import is_label_map, read_landmarks, read_rois, write_landmarks, write_rois
 from motionmodel.io.images import read_volume, write_series, write_volume
 from motionmodel.io.models import read_model, write_model
 from motionmodel.io.results import read_result
 from motionmodel.io.transforms import write_setup
 from motionmodel.phantom import Breath, Phantom, cycle
-from motionmodel.tracking.jobs import fit_files
+from motionmodel.workflows import FitRequest, fit
 from Testing.tracking.scenarios import truth
 from Testing.tracking.studies import BREATHS, TIMES, cine, model, phantom
 
@@ -34,10 +35,10 @@ def study(tmp_path_factory):
     inhale = cycle(4)[0]
     write_rois(
         folder / "inhale.seg.nrrd",
-        [patient.tumour.carried(lambda p: patient.move(p, inhale), lambda p: patient.unmove(p, inhale))],
+        [carried(patient.tumour, lambda p: patient.move(p, inhale), lambda p: patient.unmove(p, inhale))],
     )
     write_model(folder / "true", model())
-    fit_files([folder / "4d.seq.nrrd"], folder / "model")
+    fit(FitRequest((folder / "4d.seq.nrrd",), folder / "model"))
     return folder
 
 
@@ -189,7 +190,7 @@ def test_a_label_map_is_no_volume_to_fit_but_a_scan_of_few_greys_is(data, cli, t
 def test_a_long_cine_is_tracked_as_it_is_read_with_the_same_result(study, cli, tmp_path, monkeypatch):
     given = ["--landmarks", study / "exhale.mrk.json", "--drawn-on-frame", 7, "--model", study / "true"]
     cli("track", study / "cine.seq.nrrd", *given, "--out", tmp_path / "whole")
-    monkeypatch.setattr(reel, "KEPT_PIXELS", 3 * cine().images[0].data.size)
+    monkeypatch.setattr(streamed_series, "KEPT_PIXELS", 3 * cine().images[0].data.size)
     cli("track", study / "cine.seq.nrrd", *given, "--out", tmp_path / "streamed")
     assert rows_of(tmp_path / "streamed") == rows_of(tmp_path / "whole")
 

@@ -14,13 +14,13 @@ from motionmodel.io.annotations import write_landmarks
 from motionmodel.io.images import write_series
 from motionmodel.io.models import write_model
 from motionmodel.io.results import read_result
+from motionmodel.methods.baselines.pca_2d import LEARNING_S
+from motionmodel.methods.cine import track
+from motionmodel.methods.table import METHODS
+from motionmodel.modelling.fitting import model_from_fields
 from motionmodel.networks import base
 from motionmodel.networks.catalogue import NETWORKS
 from motionmodel.phantom import INHALE, Phantom, breathing
-from motionmodel.tracking.baselines.pca_2d import LEARNING_S
-from motionmodel.tracking.cine import track
-from motionmodel.tracking.fitting import model_from_fields
-from motionmodel.tracking.methods import METHODS
 from Testing.tracking.scenarios import truth
 
 COLUMNS = ["frame", "time_s", "horizon_ms", "label", "l", "p", "s", "radius95_mm", "ok"]

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from motionmodel.errors import InputError
+from motionmodel.forecasting.forecaster import Forecaster
 from motionmodel.phantom import breathing
-from motionmodel.tracking.forecaster import Forecaster
 from motionmodel.tracking.traces import forecast_trace
 
 TIMES = np.arange(0, 70, 0.2)

@@ -8,10 +8,10 @@ from motionmodel.imaging import Grid, Volume
 from motionmodel.imaging.body import body_mask
 from motionmodel.io.annotations import read_landmarks
 from motionmodel.io.images import read_series
+from motionmodel.methods.cine import track
+from motionmodel.modelling.body_wall import find_cavity
+from motionmodel.modelling.population_prior import generic_model
 from motionmodel.phantom import Phantom
-from motionmodel.tracking.cavity import find_cavity
-from motionmodel.tracking.cine import track
-from motionmodel.tracking.generic import generic_model
 
 GRID = Grid.centred((130, 66, 80), 4.0, (0, 0, 0))
 DOME_MM, APEX_MM = -20.0, 120.0

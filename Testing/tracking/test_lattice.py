@@ -3,7 +3,7 @@ import pytest
 from scipy import ndimage
 
 from motionmodel.imaging import Frame, Grid, Volume
-from motionmodel.tracking.lattice import LatticeScale, lattice_for
+from motionmodel.matching.lattice import LatticeScale, lattice_for
 from motionmodel.tracking.plane_tracker import PlaneTracker
 
 PLANE = Grid.build((120, 90, 1), (1.5, 2.0, 5.0))

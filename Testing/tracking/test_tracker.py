@@ -6,13 +6,13 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from motionmodel.errors import InputError
+from motionmodel.forecasting.horizons import with_horizons
 from motionmodel.imaging import ForwardField, Grid, Landmarks, Series, Source, Volume
+from motionmodel.methods.cine import track
+from motionmodel.modelling.fitting import model_from_fields
+from motionmodel.modelling.population_prior import generic_model
 from motionmodel.motion.breathing import setup_shift
 from motionmodel.phantom import INHALE, Breath, Phantom
-from motionmodel.tracking.cine import track
-from motionmodel.tracking.fitting import model_from_fields
-from motionmodel.tracking.generic import generic_model
-from motionmodel.tracking.horizons import with_horizons
 from Testing.tracking.scenarios import spoilt, tracked_errors, truth
 from Testing.tracking.studies import BREATHS, TIMES, cine, model, phantom
 

@@ -5,10 +5,11 @@ import pytest
 
 from motionmodel.imaging import ForwardField, Series
 from motionmodel.io.images import read_series
+from motionmodel.matching.agreement import Agreement
+from motionmodel.methods.cine import track
+from motionmodel.modelling.fitting import model_from_fields
 from motionmodel.phantom import INHALE
-from motionmodel.tracking.cine import track
-from motionmodel.tracking.fitting import model_from_fields
-from motionmodel.tracking.verdict import Agreement, Verdict
+from motionmodel.tracking.verdict import Verdict
 from Testing.tracking.scenarios import tracked_errors
 from Testing.tracking.studies import BREATHS, TIMES, cine, model, phantom
 

@@ -6,11 +6,11 @@ import pytest
 from motionmodel.imaging import Series
 from motionmodel.io.images import write_series
 from motionmodel.io.models import write_model
+from motionmodel.methods.cine import track
+from motionmodel.modelling.fitting import fit
 from motionmodel.networks import base
 from motionmodel.networks.catalogue import weights_file
 from motionmodel.phantom import Breath, Phantom, breathing
-from motionmodel.tracking.cine import track
-from motionmodel.tracking.fitting import fit
 from motionmodel.training.personalising import Comparison, personalise
 from Testing.tracking.scenarios import truth
 from Testing.training.cohorts import sliding_block

@@ -13,9 +13,10 @@ import tempfile
 from itertools import count
 from pathlib import Path
 
-import motionmodel.io.exports
-import motionmodel.reconstruction.files
-import motionmodel.tracking.jobs  # noqa: F401
+import motionmodel.workflows.exporting
+import motionmodel.workflows.fitting
+import motionmodel.workflows.reconstructing
+import motionmodel.workflows.tracking  # noqa: F401
 from motionmodel.cli.main import main
 
 KILLED = 137

@@ -10,7 +10,7 @@ from scipy import ndimage
 from motionmodel.imaging import Grid, Landmarks, Series, Volume
 from motionmodel.io.annotations import write_landmarks
 from motionmodel.io.images import write_series, write_volume
-from motionmodel.tracking.jobs import Annotations, track_files
+from motionmodel.workflows import Annotations, TrackRequest, track
 from Testing.trust.sabotage import KILLED, visible
 
 SAGITTAL = [[0, 0, 1], [1, 0, 0], [0, -1, 0]]
@@ -36,7 +36,7 @@ def inputs(tmp_path_factory):
     write_series(folder / "slices", Series(frames, times))
     write_series(folder / "cine.seq.nrrd", Series(frames[:20], times[:20]))
     write_landmarks(folder / "marks.mrk.json", Landmarks(("a",), planes[0].centre[None]))
-    track_files(folder / "cine.seq.nrrd", folder / "result", annotations=Annotations(folder / "marks.mrk.json"))
+    track(TrackRequest(folder / "cine.seq.nrrd", folder / "result", annotations=Annotations(folder / "marks.mrk.json")))
     return folder
 
 

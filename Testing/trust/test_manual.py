@@ -9,8 +9,8 @@ from functools import cache
 import pytest
 
 import motionmodel
+from motionmodel.methods.table import METHODS
 from motionmodel.reconstruction.methods import METHODS as SORTERS
-from motionmodel.tracking.methods import METHODS
 from Testing.trust import command_reference
 from Testing.trust.manual import PAGES, ROOT, first_cells, prose, text_of
 

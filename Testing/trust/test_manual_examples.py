@@ -13,7 +13,7 @@ import pytest
 import motionmodel as mm
 from motionmodel.cli.main import main
 from motionmodel.live.feed import Feed, Timing
-from motionmodel.tracking.methods import Request
+from motionmodel.methods.table import TrackingInputs
 from motionmodel.training.recipe import recipe_for
 from Testing.live.rig import serving
 from Testing.scene.studies import shown
@@ -117,7 +117,9 @@ def test_the_example_panel_asks_a_worker(window, wait_until):
 
 def test_the_example_client_gets_the_tumours_position():
     [tumour] = mm.read_rois("study/tumour.seg.nrrd")
-    feed = Feed(Request(mm.Series([]), mm.read_model("model"), rois=[tumour]), Timing(horizon_ms=0, max_age_ms=5000))
+    feed = Feed(
+        TrackingInputs(mm.Series([]), mm.read_model("model"), rois=[tumour]), Timing(horizon_ms=0, max_age_ms=5000)
+    )
     with serving(feed) as server:
         names = follow((language, block.replace("18944", str(server.port))) for language, block in blocks("live.md"))
     assert names["position_ras"] * (-1, -1, 1) == pytest.approx(tumour.centroid, abs=10)

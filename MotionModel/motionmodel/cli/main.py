@@ -14,6 +14,7 @@ import typer
 
 from motionmodel import __version__
 from motionmodel.cli import commands
+from motionmodel.cli.remedies import FlagWording
 from motionmodel.cli.reporting import complain, emit, is_worker
 from motionmodel.errors import InputError
 
@@ -61,10 +62,13 @@ def main(arguments: Sequence[str] | None = None) -> None:
         pipe = os.dup(0)
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         threading.Thread(target=_stop_when_closed, args=(pipe,), daemon=True).start()
+    application, arguments = _application(), sys.argv[1:] if arguments is None else arguments
     try:
-        _application()(arguments, prog_name="motionmodel")
+        application(arguments, prog_name="motionmodel")
     except InputError as error:
-        complain(str(error))
+        command = typer.main.get_group(application).commands[arguments[0]]
+        flags = {flag for parameter in command.params for flag in parameter.opts}
+        complain(FlagWording(flags)(error.cause, error.remedies))
     except OSError as error:
         complain(f"{error.filename or 'A file'}: {error.strerror or error}. Check the path, its rights and the disk.")
     except MemoryError:

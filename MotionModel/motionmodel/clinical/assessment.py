@@ -17,11 +17,11 @@ from motionmodel.clinical.gating import Gate, Gater, Gating
 from motionmodel.clinical.itv import Escape, escape, itv, occupancy_volume
 from motionmodel.clinical.measured import require_phases
 from motionmodel.clinical.phases import PhaseReview, Phases
-from motionmodel.clinical.shapes import Shape
 from motionmodel.clinical.target_motion import TargetMotion, require_breathing
 from motionmodel.errors import InputError
 from motionmodel.imaging import Landmarks, Roi
-from motionmodel.io.dicom_rt_series import check_same_space
+from motionmodel.imaging.shapes import Shape
+from motionmodel.io.dicom.rt_series import check_same_space
 from motionmodel.motion import TrackedMotion
 from motionmodel.progress import Progress, silent
 

@@ -10,7 +10,7 @@ from motionmodel.clinical.gating import Gate
 from motionmodel.clinical.margins import PerAxis, Recipe
 from motionmodel.errors import InputError
 from motionmodel.imaging import Landmarks, Roi, Series
-from motionmodel.io.dicom_rt_dose import PlannedDose
+from motionmodel.io.dicom.rt_dose import PlannedDose
 from motionmodel.motion import PatientModel, TrackedMotion
 
 USUAL_LATENCY_MS = 300.0

@@ -5,9 +5,9 @@ from __future__ import annotations
 import numpy as np
 from scipy.spatial import KDTree
 
-from motionmodel.clinical.shapes import Shape, spread
 from motionmodel.clinical.target_motion import TargetMotion
 from motionmodel.errors import InputError
+from motionmodel.imaging.shapes import Shape, spread
 
 _FACING_MM = 12.0
 _ORGAN_POINTS = 1500

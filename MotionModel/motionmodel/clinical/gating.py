@@ -7,11 +7,11 @@ from functools import cached_property
 
 import numpy as np
 
-from motionmodel.clinical.shapes import spread
 from motionmodel.clinical.target_motion import TargetMotion
 from motionmodel.errors import InputError
+from motionmodel.forecasting.forecaster import LONGEST_HORIZON_S
+from motionmodel.imaging.shapes import spread
 from motionmodel.motion.breathing import turning_points
-from motionmodel.tracking.forecaster import LONGEST_HORIZON_S
 
 WINDOWS = {"amplitude": (0.0, 30.0), "phase": (30.0, 70.0), "boundary": (0.0, 100.0)}
 """Each kind of gate, with its usual window."""

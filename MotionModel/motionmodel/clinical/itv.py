@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from motionmodel.clinical.shapes import Shape, union
 from motionmodel.clinical.target_motion import TargetMotion
 from motionmodel.errors import InputError
+from motionmodel.imaging.shapes import Shape, union
 from motionmodel.progress import Progress, silent
 
 OUTSIDE_MM = 1.0

@@ -9,10 +9,10 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from motionmodel.clinical.gating import Gating, check_latency
-from motionmodel.clinical.shapes import Shape
 from motionmodel.clinical.target_motion import TargetMotion
 from motionmodel.errors import InputError
-from motionmodel.tracking.forecaster import Forecaster
+from motionmodel.forecasting.forecaster import Forecaster
+from motionmodel.imaging.shapes import Shape
 
 PerAxis = float | tuple[float, float, float]
 

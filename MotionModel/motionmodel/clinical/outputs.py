@@ -12,9 +12,9 @@ from motionmodel.clinical.report import Report
 from motionmodel.errors import InputError
 from motionmodel.imaging import Roi, Volume
 from motionmodel.io.annotations import write_rois
-from motionmodel.io.dicom_frames import source_of
-from motionmodel.io.dicom_rt_series import DicomVolume, check_same_space, find_volumes
-from motionmodel.io.dicom_rt_writing import write_derived, write_registration, write_structures
+from motionmodel.io.dicom.frames import source_of
+from motionmodel.io.dicom.rt_series import DicomVolume, check_same_space, find_volumes
+from motionmodel.io.dicom.rt_writing import write_derived, write_registration, write_structures
 from motionmodel.io.images import write_volume
 from motionmodel.io.tables import write_table
 from motionmodel.progress import Progress, silent

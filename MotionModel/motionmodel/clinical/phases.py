@@ -10,10 +10,10 @@ import numpy as np
 
 from motionmodel.clinical import phase_quality
 from motionmodel.clinical.measured import require_phases
-from motionmodel.clinical.shapes import Shape, union
 from motionmodel.clinical.target_motion import TargetMotion
 from motionmodel.errors import InputError
 from motionmodel.imaging import ForwardField, Grid, Landmarks, Roi, Series, Volume
+from motionmodel.imaging.shapes import Shape, union
 from motionmodel.motion import MotionState, PatientModel, Targets
 from motionmodel.progress import Progress, silent
 

@@ -10,9 +10,9 @@ from matplotlib.lines import Line2D
 
 from motionmodel.clinical.assessment import Assessment, Doses
 from motionmodel.clinical.gating import Gate
-from motionmodel.clinical.shapes import Shape
 from motionmodel.imaging import Grid, Volume
-from motionmodel.io.overrides import PLANE_AXES
+from motionmodel.imaging.grid import PLANE_AXES
+from motionmodel.imaging.shapes import Shape
 from motionmodel.io.plots import WIDTH_INCHES, blank_figure, png
 from motionmodel.motion import TrackedMotion
 

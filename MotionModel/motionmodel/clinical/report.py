@@ -9,7 +9,7 @@ from pathlib import Path
 from motionmodel.clinical import tables, wording
 from motionmodel.clinical.assessment import Assessment, Doses, Plan
 from motionmodel.clinical.case import Choices
-from motionmodel.clinical.shapes import Shape
+from motionmodel.imaging.shapes import Shape
 from motionmodel.io.pages import Table, render
 from motionmodel.progress import Progress, silent
 

@@ -13,10 +13,10 @@ from motionmodel.clinical.dose import CAVEAT
 from motionmodel.clinical.gating import WINDOWS, Gate
 from motionmodel.clinical.itv import OUTSIDE_MM
 from motionmodel.clinical.measured import AXIS_NAMES
-from motionmodel.clinical.shapes import spread
 from motionmodel.clinical.target_motion import measured_in, to_reference_space
 from motionmodel.errors import InputError
 from motionmodel.imaging import apply_affine
+from motionmodel.imaging.shapes import spread
 from motionmodel.io.pages import Cell, Table
 from motionmodel.motion.breathing import breathing_statistics
 

@@ -42,7 +42,7 @@ def inputs(found: Assessment, choices: Choices) -> dict[str, str]:
             f"{len(result)} frames in {np.ptp(result.states.times_s):.0f} s, {planes}, {_size(result.planes[0])}"
         )
         facts["Tracking"] = f"Method: {result.method}. {result.statement}"
-        if model.evidence != "cine":
+        if model.is_3d:
             facts["Set-up shift"] = "L {:+.1f}, P {:+.1f}, S {:+.1f} mm".format(*setup_shift(result).round(1) + 0.0)
     if found.motion:
         facts["Target"] = found.motion.name + " (a landmark)" * (found.motion.shape is None)
@@ -107,7 +107,7 @@ def assumptions(found: Assessment, choices: Choices) -> list[str]:
         said.append("Phases last for equal shares of the cycle, or as their percentages say. Those are not seconds.")
     if found.review:
         said.append("Between neighbouring phases, the target travels in a straight line, which the 4D ITV includes.")
-    if found.result and found.case.model.evidence != "cine":
+    if found.result and found.case.model.is_3d:
         said.append(
             "The set-up found in the cine's first trusted frame is corrected. Any later shift counts as motion."
         )

@@ -13,9 +13,9 @@ from motionmodel.errors import InputError
 from motionmodel.evaluation.summary import IN_3D, IN_PLANE
 from motionmodel.imaging import Grid, Landmarks, Roi, Series, Volume
 from motionmodel.imaging.body import body_mask, tissue_mask
+from motionmodel.modelling.fitting import fit
 from motionmodel.motion import PatientModel
 from motionmodel.motion.breathing import main_axis
-from motionmodel.tracking.fitting import fit
 
 EVIDENCE = {"4d": "a 4D image", "pair": "an exhale and an inhale", "volume": "one volume"}
 """What a model can be made from, the best first."""

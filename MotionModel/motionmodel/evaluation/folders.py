@@ -16,12 +16,12 @@ from motionmodel.evaluation.summary import IN_3D
 from motionmodel.evaluation.truth_tables import read_truth
 from motionmodel.evaluation.vessels import vessel_paths
 from motionmodel.imaging import Grid, Landmarks, Roi, Series, Volume
+from motionmodel.imaging.grid import PLANE_AXES
 from motionmodel.io.annotations import read_landmarks, read_rois
 from motionmodel.io.images import NO_OVERRIDES, Overrides, read_series, require_geometry
-from motionmodel.io.overrides import PLANE_AXES
 from motionmodel.io.subjects import subject_paths
+from motionmodel.modelling.placement import read_placement
 from motionmodel.registration import register
-from motionmodel.tracking.jobs import read_placement
 
 _ROLES = {
     "marks": r"\.(mrk\.json|fcsv|json|csv|tsv|txt)",

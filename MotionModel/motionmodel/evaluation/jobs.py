@@ -11,19 +11,19 @@ from pathlib import Path
 from motionmodel.device import describe_device
 from motionmodel.errors import InputError
 from motionmodel.evaluation.cases import EVIDENCE, Subject
-from motionmodel.evaluation.entrants import Entrant, Training, Weights, entrants_named
 from motionmodel.evaluation.folders import Reading, find_subjects, open_subject
+from motionmodel.evaluation.method_configs import MethodConfig, Training, Weights, entrants_named
 from motionmodel.evaluation.page import page
 from motionmodel.evaluation.phantoms import PhantomSubject
 from motionmodel.evaluation.results import Evaluation, write_tables
 from motionmodel.evaluation.running import Protocol, Runner
 from motionmodel.evaluation.studies import Study, study_named
 from motionmodel.evaluation.summary import PAGE_FILE, SUMMARY_FILE
+from motionmodel.forecasting.forecaster import check_horizons
 from motionmodel.io.atomic import atomic_folder
+from motionmodel.methods.table import METHODS
 from motionmodel.networks.catalogue import NETWORKS
 from motionmodel.progress import Progress, silent
-from motionmodel.tracking.forecaster import check_horizons
-from motionmodel.tracking.methods import METHODS
 from motionmodel.training.cohort import FIRST_PHANTOM
 
 _FILES = (SUMMARY_FILE, "subjects.csv", "errors.csv", "tests.csv", PAGE_FILE)
@@ -55,7 +55,7 @@ def _files(paths: Sequence[Path], reading: Reading, progress: Progress) -> list[
     return [partial(open_subject, path, reading) for path in paths]
 
 
-def _entrants(methods: Sequence[str], name: str) -> list[Entrant]:
+def _entrants(methods: Sequence[str], name: str) -> list[MethodConfig]:
     study = study_named(name)
     chosen = entrants_named(methods or study.methods or list(METHODS))
     if not chosen:

@@ -16,7 +16,7 @@ from motionmodel.evaluation.scoring import BY_DISTANCE, BY_GROUP, BY_PHASE, DIST
 from motionmodel.evaluation.significance import LEAST_SUBJECTS
 from motionmodel.evaluation.summary import BASELINES, FIGURES, STUDIES, SummaryRow, heading
 from motionmodel.io.pages import Cell, Table, render
-from motionmodel.tracking.methods import METHODS
+from motionmodel.methods.table import METHODS
 
 _LANDMARK_FIGURES = dict.fromkeys(list(FIGURES)[:6], 2) | {"coverage_percent": 0, "ok_percent": 0, "ms_per_frame": 1}
 _DENSE_FIGURES = {"field_error_mm": 2, "dice": 3, "surface_mm": 2, "surface_p95_mm": 2, "mse": 4, "ncc": 3, "ssim": 3}

@@ -11,6 +11,7 @@ import numpy as np
 from motionmodel.evaluation.cases import Case, Instant, Planning, View, in_plane_case, onto, scoring_grid
 from motionmodel.evaluation.summary import IN_3D
 from motionmodel.imaging import Grid, Landmarks, Roi, Series, Volume
+from motionmodel.imaging.shapes import carried
 from motionmodel.phantom import INHALE, Phantom, breathing
 
 _RATE_HZ = 5.0
@@ -72,7 +73,7 @@ class PhantomSubject:
         phantom, breath = self._phantom, self._breaths[frame]
         move, unmove = partial(phantom.move, breath=breath), partial(phantom.unmove, breath=breath)
         return Instant(
-            phantom.volume(breath, scoring_grid(phantom.grid)), move(tissue), phantom.tumour.carried(move, unmove)
+            phantom.volume(breath, scoring_grid(phantom.grid)), move(tissue), carried(phantom.tumour, move, unmove)
         )
 
     def _section(self, plane: Grid, frame: int) -> Roi | None:

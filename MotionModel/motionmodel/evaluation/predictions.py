@@ -13,17 +13,18 @@ from threadpoolctl import threadpool_limits
 from motionmodel.errors import InputError
 from motionmodel.evaluation import metrics
 from motionmodel.evaluation.cases import Case, Instant
-from motionmodel.evaluation.entrants import Entrant
 from motionmodel.evaluation.latent import decoder_codes
+from motionmodel.evaluation.method_configs import MethodConfig
 from motionmodel.imaging import Roi, apply_affine
+from motionmodel.imaging.shapes import carried
+from motionmodel.methods.cine import track
 from motionmodel.motion.future import change_between
 from motionmodel.progress import Progress, silent
-from motionmodel.tracking.cine import track
 from motionmodel.tracking.tracker import Update
 
 
 @dataclass(frozen=True, eq=False)
-class Guess:
+class DensePrediction:
     """Of an ``Instant``: the image on its grid, and how far (n, 3) each point of the tissue is missed."""
 
     image: np.ndarray
@@ -36,7 +37,7 @@ class Prediction(Protocol):
     def positions(self, horizon_ms: float) -> tuple[np.ndarray, np.ndarray | None]:
         """(frames, landmarks, 3), and their 95% radii if it claims any."""
 
-    def guess(self, frame: int, horizon_ms: float, true: Instant) -> Guess: ...
+    def guess(self, frame: int, horizon_ms: float, true: Instant) -> DensePrediction: ...
 
 
 @dataclass(frozen=True)
@@ -47,10 +48,10 @@ class NoMotion:
         still = apply_affine(self.case.placement, self.case.landmarks.points)
         return np.broadcast_to(still, self.case.positions.shape), None
 
-    def guess(self, frame: int, horizon_ms: float, true: Instant) -> Guess:
+    def guess(self, frame: int, horizon_ms: float, true: Instant) -> DensePrediction:
         image = self.case.reference.sample(apply_affine(np.linalg.inv(self.case.placement), true.image.grid.points()))
         misses = None if true.places is None else apply_affine(self.case.placement, self.case.tissue) - true.places
-        return Guess(image, misses, self.case.roi)
+        return DensePrediction(image, misses, self.case.roi)
 
 
 @dataclass(frozen=True)
@@ -62,11 +63,11 @@ class Held:
     def positions(self, horizon_ms: float) -> tuple[np.ndarray, None]:
         return self.case.positions, None
 
-    def guess(self, frame: int, horizon_ms: float, true: Instant) -> Guess:
+    def guess(self, frame: int, horizon_ms: float, true: Instant) -> DensePrediction:
         shown = (self.case.instant(earlier) for earlier in range(frame, -1, -1))
         last = next((one for one in shown if one.image.grid.matches(true.image.grid)), self.case.instant(frame))
         misses = None if true.places is None or last.places is None else last.places - true.places
-        return Guess(last.image.sample(true.image.grid.points()), misses, last.roi)
+        return DensePrediction(last.image.sample(true.image.grid.points()), misses, last.roi)
 
 
 class Tracked:
@@ -75,7 +76,7 @@ class Tracked:
     def __init__(
         self,
         case: Case,
-        entrant: Entrant,
+        entrant: MethodConfig,
         horizons_ms: list[float],
         weights: Path | None = None,
         latent: bool = False,
@@ -118,7 +119,7 @@ class Tracked:
         horizon = self.result.horizon_index(horizon_ms)
         return self._positions[horizon], self._radii[horizon]
 
-    def guess(self, frame: int, horizon_ms: float, true: Instant) -> Guess:
+    def guess(self, frame: int, horizon_ms: float, true: Instant) -> DensePrediction:
         case, model, state = self.case, self.result.model, self.result.state(frame, horizon_ms)
         back = model.field(state)
         if case.planning or not horizon_ms:
@@ -126,9 +127,9 @@ class Tracked:
         else:
             image = change_between(model, self.result.state(frame), state).pull(case.cine.images[frame])
         in_body = case.body.sample(back.grid.points() + back.vectors) >= 0.5
-        return Guess(
+        return DensePrediction(
             image.data,
             None if true.places is None else back.map(true.places) - case.tissue,
-            case.roi.carried(back.unmap, back.map) if case.roi and true.roi else None,
+            carried(case.roi, back.unmap, back.map) if case.roi and true.roi else None,
             metrics.jacobian_figures(back.jacobian().data[in_body]) if in_body.any() else {},
         )

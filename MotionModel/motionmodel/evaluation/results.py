@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from motionmodel.evaluation.entrants import Entrant
+from motionmodel.evaluation.method_configs import MethodConfig
 from motionmodel.evaluation.significance import Paired, corrected, paired
 from motionmodel.evaluation.studies import Study, study_named
 from motionmodel.evaluation.summary import (
@@ -90,7 +90,7 @@ class Evaluation:
     """
 
     name: str
-    entrants: Sequence[Entrant]
+    entrants: Sequence[MethodConfig]
     origins: dict[str, str]
     settings: dict[str, str]
     truths: dict[int, str] = field(default_factory=dict)

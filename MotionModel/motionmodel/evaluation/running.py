@@ -13,11 +13,11 @@ import numpy as np
 
 from motionmodel.errors import InputError
 from motionmodel.evaluation.cases import Case, Subject
-from motionmodel.evaluation.entrants import Entrant, Weights
 from motionmodel.evaluation.latent import principal_components
+from motionmodel.evaluation.method_configs import MethodConfig, Weights
 from motionmodel.evaluation.predictions import Held, NoMotion, Prediction, Tracked
 from motionmodel.evaluation.results import Evaluation, Key, LatentMap, Score, Trace
-from motionmodel.evaluation.scoring import Question, Tally, questions
+from motionmodel.evaluation.scoring import MetricAccumulator, Question, questions
 from motionmodel.evaluation.summary import HOLD, NO_MOTION
 from motionmodel.imaging import Landmarks
 from motionmodel.motion.breathing import main_axis
@@ -87,7 +87,9 @@ class Runner:
             raise InputError("No true position is known after the warm-up. Shorten --warm-up.")
         return [(case, own) for case, own in asked if own]
 
-    def _tracked(self, entrant: Entrant, number: int, progress: Progress, case: Case, asked: list[Question]) -> Tracked:
+    def _tracked(
+        self, entrant: MethodConfig, number: int, progress: Progress, case: Case, asked: list[Question]
+    ) -> Tracked:
         patient = case.reference.source.patient or case.cine.source.patient
         weights = self.weights.of(entrant, number - 1, patient, progress)
         horizons = [horizon for one in asked for horizon in (one.horizon_ms, one.sampled_ms)]
@@ -114,7 +116,7 @@ class Runner:
     def _score(
         self, name: str, number: int, asked: Asked, predict: Callable[[Case, list[Question]], Prediction]
     ) -> None:
-        tallies: dict[Key, Tally] = defaultdict(Tally)
+        tallies: dict[Key, MetricAccumulator] = defaultdict(MetricAccumulator)
         for case, own in asked:
             prediction = predict(case, own)
             for question in own:

@@ -83,7 +83,7 @@ def _groupings(case: Case, question: Question) -> dict[str, np.ndarray]:
     return found
 
 
-class Tally:
+class MetricAccumulator:
     """One method's answers to like questions, over a subject's cases."""
 
     def __init__(self) -> None:

@@ -9,11 +9,11 @@ import numpy as np
 
 from motionmodel.errors import InputError
 from motionmodel.evaluation.cases import EVIDENCE, Case, View
-from motionmodel.evaluation.entrants import Entrant
+from motionmodel.evaluation.method_configs import MethodConfig
 from motionmodel.evaluation.phantoms import Session
 from motionmodel.evaluation.summary import IN_3D, IN_PLANE, STUDIES
 from motionmodel.imaging import apply_affine
-from motionmodel.tracking.methods import DEFAULT, METHODS
+from motionmodel.methods.table import DEFAULT, METHODS
 
 _SHIFTS_MM = (0, -15, -10, -5, 5, 10, 15)
 _FIFTHS = ("first fifth", "second fifth", "third fifth", "fourth fifth", "last fifth")
@@ -41,7 +41,7 @@ class Study:
     views: Mapping[str, View] = field(default_factory=lambda: {"": View()})
     parts: Sequence[str] = ()
     part_of: Callable[[Case, np.ndarray], np.ndarray] | None = None
-    variants: Callable[[Entrant], list[Entrant]] = lambda entrant: [entrant]
+    variants: Callable[[MethodConfig], list[MethodConfig]] = lambda entrant: [entrant]
     methods: Sequence[str] = ()
     tasks: Sequence[str] = (IN_3D, IN_PLANE)
     session: Session = field(default_factory=Session)
@@ -69,13 +69,13 @@ def _depths(case: Case, _: np.ndarray) -> np.ndarray:
     return np.digitize(np.nansum(along, axis=1) / np.maximum(sizes, 1e-9), _DEPTH_LIMITS)
 
 
-def _frame_counts(entrant: Entrant) -> list[Entrant]:
+def _frame_counts(entrant: MethodConfig) -> list[MethodConfig]:
     if not METHODS[entrant.method].weights:
         return [entrant]
     return [replace(entrant, variant=f"{count} frames", network={"frames": count}) for count in (2, 3, 4, 5)]
 
 
-def _ablations(entrant: Entrant) -> list[Entrant]:
+def _ablations(entrant: MethodConfig) -> list[MethodConfig]:
     method = METHODS[entrant.method]
     if not method.weights:
         poorer = [replace(entrant, variant=f"model of {words}", evidence=kind) for kind, words in EVIDENCE.items()]

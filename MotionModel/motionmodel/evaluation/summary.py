@@ -9,7 +9,7 @@ from itertools import groupby
 from pathlib import Path
 
 from motionmodel.errors import InputError
-from motionmodel.io.cells import as_typed, read_table
+from motionmodel.io.csv_reader import as_typed, read_table
 
 SUMMARY_FILE = "summary.csv"
 PAGE_FILE = "report.html"

@@ -9,7 +9,7 @@ import numpy as np
 
 from motionmodel.errors import InputError
 from motionmodel.io.annotations import table_points
-from motionmodel.io.cells import read_table, words
+from motionmodel.io.csv_reader import read_table, words
 from motionmodel.io.limits import check_limit
 
 _MOST_POSITIONS = 20_000_000

@@ -47,17 +47,3 @@ class Roi:
         data = np.zeros(index.max(axis=0) + pad + 1 - start, np.uint8)
         data[tuple((index - start).T)] = 1
         return Roi(self.name, Volume(data, self.mask.grid.cropped(start[::-1], data.shape[::-1]), self.mask.source))
-
-    def carried(self, there: PointMap, back: PointMap) -> Roi:
-        """The region after its points have moved by ``there``, whose inverse is ``back``."""
-        own = self.cropped().mask
-        inside = self.points()
-        moved = there(inside[:: max(1, len(inside) // 2000)])
-        index = own.grid.to_index(moved)
-        start, size = np.floor(index.min(axis=0)) - 3, np.ceil(np.ptp(index, axis=0)) + 8
-        if own.grid.is_slice:
-            start[2], size[2] = index[:, 2].mean(), 1
-        grid = own.grid.cropped(start, size)
-        share = own.sample(back(grid.points().reshape(-1, 3))).reshape(grid.shape)
-        # A region of a few voxels must not vanish between the new voxel centres.
-        return Roi(self.name, Volume((share >= min(0.5, max(share.max(), 1e-6))).astype(np.uint8), grid))

@@ -13,6 +13,13 @@ from numpy.typing import ArrayLike
 PLANE_NAMES = ("sagittal", "coronal", "axial")
 """The planes whose normals are the L, P and S axes."""
 
+PLANE_AXES = {
+    "sagittal": ((0, 1, 0), (0, 0, -1), (-1, 0, 0)),
+    "coronal": ((1, 0, 0), (0, 0, -1), (0, 1, 0)),
+    "axial": ((1, 0, 0), (0, 1, 0), (0, 0, 1)),
+}
+"""LPS directions of i, j and k for an image stored as radiologists view it."""
+
 _SAME_PLACE_MM = 0.05
 _OBLIQUE_DEGREES = 10.0
 _VOXELS_AT_ONCE = 250_000

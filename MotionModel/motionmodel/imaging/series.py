@@ -16,6 +16,10 @@ from motionmodel.imaging.volume import Frame, Source, Volume
 
 Kind = Literal["volume", "volumes", "cine", "multislice"]
 
+SLACK_S = 0.00025
+"""Added wherever a time is compared with a limit. Regular frames often fall exactly on one, and without this the
+rounding of their timestamps would decide on which side. Clocks count whole milliseconds, or far finer."""
+
 
 @dataclass(frozen=True, eq=False)
 class Series:

@@ -14,12 +14,12 @@ from motionmodel.imaging.annotations import Landmarks, Roi
 from motionmodel.imaging.grid import Grid
 from motionmodel.imaging.volume import Volume
 from motionmodel.io.atomic import atomic_file
-from motionmodel.io.cells import as_typed, read_table, unique, words
+from motionmodel.io.csv_reader import as_typed, read_table, unique, words
 from motionmodel.io.image_files import image_format, open_file, refuse_image
+from motionmodel.io.lazy_series import MILLIMETRES, overridden
 from motionmodel.io.limits import MAX_LANDMARKS, MAX_ROIS, check_limit, check_pixels, existing, parsing, read_text
 from motionmodel.io.nrrd_files import NrrdFile, our_fields, write_nrrd
 from motionmodel.io.overrides import NO_OVERRIDES, Overrides
-from motionmodel.io.stack import MILLIMETRES, overridden
 from motionmodel.io.tables import write_table
 
 _SCHEMA = (
@@ -136,8 +136,8 @@ def read_rois(path: Path | str, overrides: Overrides = NO_OVERRIDES) -> list[Roi
     if path.suffix.lower() in (".json", ".fcsv"):
         raise InputError(f"{path} is not a segmentation or a label map. If it holds points, give it as the landmarks.")
     if image_format(path) == "dicom":
-        from motionmodel.io.dicom_objects import modality, read_segmentation
-        from motionmodel.io.dicom_rt_structures import read_structures
+        from motionmodel.io.dicom.objects import modality, read_segmentation
+        from motionmodel.io.dicom.rt_structures import read_structures
 
         rois = read_structures(path) if modality(path) == "RTSTRUCT" else read_segmentation(path)
     else:

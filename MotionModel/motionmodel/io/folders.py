@@ -14,8 +14,8 @@ from motionmodel.errors import InputError
 from motionmodel.imaging.grid import Grid
 from motionmodel.io.image_files import image_format, open_file, readable_formats
 from motionmodel.io.layouts import FRAME_RATE_FILE
+from motionmodel.io.lazy_series import READING, FieldError, LazySeries
 from motionmodel.io.limits import MAX_FILES, MAX_IMAGES, check_limit, check_pixels, damaged
-from motionmodel.io.stack import READING, FieldError, Stack
 from motionmodel.progress import Progress, silent
 
 _LISTED = 40
@@ -27,7 +27,7 @@ class Choice:
 
     name: str
     summary: str
-    open: Callable[[], Stack]
+    open: Callable[[], LazySeries]
 
 
 class SeveralSeriesError(InputError):
@@ -40,13 +40,13 @@ class SeveralSeriesError(InputError):
         self.choices = choices
 
 
-def open_folder(path: Path, wanted: str | None, progress: Progress) -> Stack:
+def open_folder(path: Path, wanted: str | None, progress: Progress) -> LazySeries:
     """The one series in a folder (or DICOM file), or the ``wanted`` one. Other files are passed over."""
     files = files_below(path / "images" if (path / FRAME_RATE_FILE).exists() and (path / "images").is_dir() else path)
     formats = {file: image_format(file) for file in files}
     choices = []
     if dicom := [file for file in files if formats[file] == "dicom"]:
-        from motionmodel.io.dicom_series import DicomFolder
+        from motionmodel.io.dicom.series import DicomFolder
 
         folder = DicomFolder(path, dicom, progress)
         if wanted is not None and (stack := folder.named(str(wanted))):
@@ -84,7 +84,7 @@ def files_below(path: Path) -> list[Path]:
 
 def _file_choices(path: Path, files: list[Path], progress: Progress) -> list[Choice]:
     """Files of one folder whose names differ only in numbers make one series, if their images fit together."""
-    groups: dict[tuple, dict[Path, Stack]] = defaultdict(dict)
+    groups: dict[tuple, dict[Path, LazySeries]] = defaultdict(dict)
     for index, file in enumerate(files):
         progress("Reading headers", index / len(files))
         if file.name.lower().endswith(".seg.nrrd"):
@@ -107,7 +107,7 @@ def _file_choices(path: Path, files: list[Path], progress: Progress) -> list[Cho
     return choices
 
 
-def _belong_together(stacks: list[Stack]) -> bool:
+def _belong_together(stacks: list[LazySeries]) -> bool:
     first = stacks[0].grids[0]
     if len({stack.source.patient for stack in stacks}) > 1:
         return False
@@ -122,7 +122,7 @@ def _belong_together(stacks: list[Stack]) -> bool:
     return first.is_slice and aligned and len(set(np.round(depths, 1))) == len(stacks)
 
 
-def _joined(path: Path, stacks: list[Stack]) -> Stack:
+def _joined(path: Path, stacks: list[LazySeries]) -> LazySeries:
     if len(stacks) == 1:
         return stacks[0]
     shared: dict[tuple, Grid] = {}
@@ -144,7 +144,7 @@ def _joined(path: Path, stacks: list[Stack]) -> Stack:
     times, order = gathered("times_s"), gathered("order")
     if times is not None and len(set(zip(grids, times, strict=True))) < len(grids):
         times = None
-    whole = Stack(grids, load, source, times, gathered("phases_percent"))
+    whole = LazySeries(grids, load, source, times, gathered("phases_percent"))
     if order is not None and not np.array_equal(np.sort(order), np.arange(len(order))):
         raise damaged(path, "some of its files are missing, or come from another series")
     key = times if order is None else order

@@ -13,7 +13,7 @@ from motionmodel.errors import InputError
 
 if TYPE_CHECKING:
     from motionmodel.imaging import ForwardField
-    from motionmodel.io.stack import Stack
+    from motionmodel.io.lazy_series import LazySeries
 
 
 class ImageFile(ABC):
@@ -23,7 +23,7 @@ class ImageFile(ABC):
         self.path = path
 
     @abstractmethod
-    def stack(self) -> Stack:
+    def stack(self) -> LazySeries:
         """Its images."""
 
     def field(self) -> ForwardField | None:

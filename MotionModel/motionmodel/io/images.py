@@ -14,11 +14,11 @@ from motionmodel.imaging.volume import Source, Volume
 from motionmodel.io.atomic import atomic_file, atomic_folder
 from motionmodel.io.folders import open_folder
 from motionmodel.io.image_files import check_image_name, image_format, open_file, writer_for
+from motionmodel.io.lazy_series import LazySeries, overridden
 from motionmodel.io.limits import damaged, existing
 from motionmodel.io.nrrd_files import our_fields, write_nrrd
 from motionmodel.io.overrides import NO_OVERRIDES, Overrides
-from motionmodel.io.reel import Reel
-from motionmodel.io.stack import Stack, overridden
+from motionmodel.io.streamed_series import StreamedSeries
 from motionmodel.progress import Progress, silent
 
 __all__ = [
@@ -38,7 +38,7 @@ __all__ = [
 ]
 
 
-def open_series(path: Path | str, overrides: Overrides = NO_OVERRIDES, progress: Progress = silent) -> Stack:
+def open_series(path: Path | str, overrides: Overrides = NO_OVERRIDES, progress: Progress = silent) -> LazySeries:
     """Read only the headers of an image file or a folder."""
     path = existing(path)
     if path.is_dir() or image_format(path) == "dicom":
@@ -57,10 +57,10 @@ def read_series(path: Path | str, overrides: Overrides = NO_OVERRIDES, progress:
 
 def read_cine(path: Path | str, overrides: Overrides = NO_OVERRIDES, progress: Progress = silent) -> Series:
     """As ``read_series``, for going through in order: of a long recording, only the start is kept in memory."""
-    return Reel.of(_with_notes_logged(open_series(path, overrides, progress)), progress)
+    return StreamedSeries.of(_with_notes_logged(open_series(path, overrides, progress)), progress)
 
 
-def _with_notes_logged(stack: Stack) -> Stack:
+def _with_notes_logged(stack: LazySeries) -> LazySeries:
     for note in stack.notes:
         logging.getLogger(__name__).warning(note)
     return stack

@@ -13,9 +13,9 @@ from motionmodel.errors import InputError
 from motionmodel.imaging import ForwardField, Grid, Source
 from motionmodel.io.image_files import ImageFile, open_file
 from motionmodel.io.layouts import is_plus, plus_recording, trackrad_or_plain
+from motionmodel.io.lazy_series import RAS_TO_LPS, FieldError, LazySeries, checked_grid, grey, on_one_grid
 from motionmodel.io.limits import MAX_HEADER_BYTES, check_limit, check_pixels, damaged, existing, parsing
 from motionmodel.io.payload import Payload
-from motionmodel.io.stack import RAS_TO_LPS, FieldError, Stack, checked_grid, grey, on_one_grid
 from motionmodel.progress import Progress, silent
 
 _META_KINDS = {"CHAR": "i1", "SHORT": "i2", "INT": "i4", "LONG": "i4", "LONG_LONG": "i8", "FLOAT": "f4", "DOUBLE": "f8"}
@@ -80,7 +80,7 @@ class _ItkFile(ImageFile):
         (vectors,) = self._pixels(silent)
         return ForwardField(np.ascontiguousarray(vectors, np.float32), self.grid)
 
-    def stack(self) -> Stack:
+    def stack(self) -> LazySeries:
         if self._is_field or (self.components > 1 and self.count > 1 and not self._is_colour):
             raise FieldError(self.path, self.grid)
         count = self.count if self._is_colour else self.count * self.components
@@ -126,7 +126,7 @@ class MetaFile(_ItkFile):
         payload, dtype = self._payload
         return payload.arrays(dtype, (*self.grid.shape, self.components), progress)
 
-    def stack(self) -> Stack:
+    def stack(self) -> LazySeries:
         stack = super().stack()
         with parsing(self.path, "a PLUS recording"):
             return plus_recording(stack, self.header) if is_plus(self.header) else trackrad_or_plain(stack, self.path)
@@ -154,7 +154,7 @@ class NiftiFile(_ItkFile):
                 return affine
         return super()._affine()
 
-    def stack(self) -> Stack:
+    def stack(self) -> LazySeries:
         stack = super().stack()
         # Writers put 1 in the time step when they know none, whatever unit they give.
         timed = int(self.header["xyzt_units"]) & 0x38 in _NIFTI_TIME_UNITS

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from motionmodel.errors import InputError
+from motionmodel.io.lazy_series import LazySeries, as_frames, with_times
 from motionmodel.io.limits import damaged, parsing, read_text
-from motionmodel.io.stack import Stack, as_frames, with_times
 
 FRAME_RATE_FILE = "frame-rate.json"
 
@@ -20,7 +20,7 @@ def is_plus(header: Mapping[str, Any]) -> bool:
     return "Seq_Frame0000_Timestamp" in header
 
 
-def plus_recording(stack: Stack, header: Mapping[str, Any]) -> Stack:
+def plus_recording(stack: LazySeries, header: Mapping[str, Any]) -> LazySeries:
     """PLUS stamps each frame in the header. Its images lie in the probe's space, and 1 mm means uncalibrated."""
     if len(stack) == 1 and not stack.grids[0].is_slice and "Seq_Frame0001_Timestamp" in header:
         stack = as_frames(stack, 2)
@@ -37,7 +37,7 @@ def plus_recording(stack: Stack, header: Mapping[str, Any]) -> Stack:
     return with_times(stack, np.array([header[prefixes[index] + "Timestamp"] for index in valid], float))
 
 
-def trackrad_or_plain(stack: Stack, path: Path) -> Stack:
+def trackrad_or_plain(stack: LazySeries, path: Path) -> LazySeries:
     """TrackRAD puts time on the first axis of a MetaImage, and the frame rate in its case's folder."""
     if len(stack) > 1 or stack.grids[0].is_slice:
         return stack

@@ -19,9 +19,18 @@ from motionmodel.errors import InputError
 from motionmodel.imaging import ForwardField, Grid, Source
 from motionmodel.io.image_files import ImageFile
 from motionmodel.io.layouts import is_plus, plus_recording
+from motionmodel.io.lazy_series import (
+    MILLIMETRES,
+    SECONDS,
+    FieldError,
+    LazySeries,
+    checked_grid,
+    grey,
+    on_one_grid,
+    with_times,
+)
 from motionmodel.io.limits import MAX_HEADER_BYTES, check_limit, check_pixels, damaged, parsing
 from motionmodel.io.payload import Payload
-from motionmodel.io.stack import MILLIMETRES, SECONDS, FieldError, Stack, checked_grid, grey, on_one_grid, with_times
 from motionmodel.progress import Progress, silent
 
 _VERSION = 1
@@ -148,7 +157,7 @@ class NrrdFile(ImageFile):
             items = part.transpose(order).reshape(-1, *self.grid.shape, *channels)
             yield from grey(items) if channels else items
 
-    def layers(self) -> Stack:
+    def layers(self) -> LazySeries:
         """The items of the list, whatever they stand for."""
         return on_one_grid(self.grid, self.count, self._arrays, self.source)
 
@@ -160,7 +169,7 @@ class NrrdFile(ImageFile):
             vectors *= self._to_lps
         return ForwardField(vectors, self.grid)
 
-    def stack(self) -> Stack:
+    def stack(self) -> LazySeries:
         if self._is_field:
             raise FieldError(self.path, self.grid)
         stack = self.layers()
@@ -173,7 +182,7 @@ class NrrdFile(ImageFile):
                     stack = replace(stack, **{key: np.array(self._ours[key], float).reshape(len(stack))})  # type: ignore[arg-type]
             return stack
 
-    def _indexed(self, stack: Stack) -> Stack:
+    def _indexed(self, stack: LazySeries) -> LazySeries:
         """Add the times or phases of the list axis."""
         axis, header = self._list, self.header
         if axis is None:

@@ -5,13 +5,6 @@ from dataclasses import dataclass
 
 from motionmodel.errors import InputError
 
-PLANE_AXES = {
-    "sagittal": ((0, 1, 0), (0, 0, -1), (-1, 0, 0)),
-    "coronal": ((1, 0, 0), (0, 0, -1), (0, 1, 0)),
-    "axial": ((1, 0, 0), (0, 1, 0), (0, 0, 1)),
-}
-"""LPS directions of i, j and k for an image stored as radiologists view it."""
-
 _LONGEST_INTERVAL_S = 15
 """Anything longer could not sample breathing, and was meant in milliseconds."""
 
@@ -36,7 +29,7 @@ class Overrides:
             raise InputError(
                 f"--interval needs a positive number of seconds up to {_LONGEST_INTERVAL_S}. For 250 ms, give 0.25."
             )
-        if self.plane not in (None, *PLANE_AXES):
+        if self.plane not in (None, "sagittal", "coronal", "axial"):
             raise InputError(f"--plane cannot be {self.plane}. Choose sagittal, coronal or axial.")
 
     @property

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
+from motionmodel.io.lazy_series import READING
 from motionmodel.io.limits import cut_short, existing, parsing
-from motionmodel.io.stack import READING
 from motionmodel.progress import Progress
 
 _CHUNK_BYTES = 2**18

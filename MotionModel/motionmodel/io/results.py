@@ -72,7 +72,7 @@ def summarise(result: TrackedMotion, now: Trajectories) -> dict[str, object]:
         "method": result.method,
         "image_corrected": result.image_corrected,
         "model_from": result.model.evidence,
-        "in_plane_only": result.model.evidence == "cine",
+        "in_plane_only": not result.model.is_3d,
         "measured_and_assumed": result.statement,
         "planes": [plane.plane if result.model.reference.is_oriented else "unknown" for plane in result.planes],
         "horizons_ms": result.states.horizons_ms.tolist(),

@@ -7,13 +7,13 @@ import numpy as np
 
 from motionmodel.imaging import Grid
 from motionmodel.io.annotations import read_landmarks, read_rois
-from motionmodel.io.cells import read_table, words
+from motionmodel.io.csv_reader import read_table, words
 from motionmodel.io.folders import SeveralSeriesError
 from motionmodel.io.image_files import image_format
 from motionmodel.io.images import describe, open_series
+from motionmodel.io.lazy_series import FieldError
 from motionmodel.io.limits import existing
 from motionmodel.io.overrides import NO_OVERRIDES, Overrides
-from motionmodel.io.stack import FieldError
 from motionmodel.io.tables import UntimedError, read_trace
 from motionmodel.io.transforms import is_transform_file, read_setup
 from motionmodel.progress import Progress, silent
@@ -29,7 +29,7 @@ def summarise(
     path = existing(path)
     name, stored_as = path.name.lower(), "folder" if path.is_dir() else image_format(path)
     if stored_as == "dicom":
-        from motionmodel.io.dicom_objects import modality
+        from motionmodel.io.dicom.objects import modality
 
         stored_as = modality(path)
     if (path / "states.safetensors").is_file() or (stored_as is None and _start(path)[7:10] == b'\0{"'):

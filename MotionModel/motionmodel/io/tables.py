@@ -10,10 +10,10 @@ import numpy as np
 
 from motionmodel.errors import InputError
 from motionmodel.io.atomic import atomic_file
-from motionmodel.io.cells import CLOCK, FORMULA_STARTS, NUMBER, Table, read_table, unique, words
+from motionmodel.io.csv_reader import CLOCK, FORMULA_STARTS, NUMBER, Table, read_table, unique, words
 from motionmodel.io.image_files import refuse_image
+from motionmodel.io.lazy_series import DAY_S, SECONDS
 from motionmodel.io.overrides import Overrides
-from motionmodel.io.stack import DAY_S, SECONDS
 
 _TIME_WORDS = {"t", "time", "times", "timestamp", "timestamps", "datetime", "elapsed", "zeit", "temps", "tiempo"}
 _COUNTER_WORDS = {"frame", "frames", "index", "idx", "sample", "row", "id", "no", "nr", "number", "unnamed"}

@@ -21,7 +21,7 @@ def is_transform_file(path: Path | str) -> bool:
     """Whether ``path`` is for ``read_setup``, and not an image."""
     path = Path(path)
     if image_format(path) == "dicom":
-        from motionmodel.io.dicom_objects import modality
+        from motionmodel.io.dicom.objects import modality
 
         return modality(path) == "REG"
     return not path.is_dir() and path.suffix.lower() in _SUFFIXES
@@ -35,7 +35,7 @@ def read_setup(path: Path | str, model_frame: str | None = None, room_frame: str
     """
     path = existing(path)
     if image_format(path) == "dicom":
-        from motionmodel.io.dicom_objects import read_registration
+        from motionmodel.io.dicom.objects import read_registration
 
         matrix = read_registration(path, model_frame, room_frame)
     else:

@@ -8,9 +8,9 @@ from dataclasses import replace
 import numpy as np
 
 from motionmodel.clinical.margins import Option, Recipe, at_mid_position, ptv
-from motionmodel.clinical.shapes import Shape
 from motionmodel.clinical.target_motion import TargetMotion
 from motionmodel.imaging.figures import BLUE, GREEN, ORANGE, PURPLE, Chart, Curve, Outline, Picture, Showing
+from motionmodel.imaging.shapes import Shape
 from motionmodel.lessons.lesson import Answer, Lesson, Slider
 from motionmodel.lessons.patient import CT_WINDOW, close_up, free_breathing, lung_patient, section, tumour_shifts
 from motionmodel.phantom import Breath

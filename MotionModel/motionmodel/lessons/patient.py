@@ -9,13 +9,13 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from motionmodel.clinical.shapes import Shape
 from motionmodel.imaging import Frame, Grid, Roi, Volume
 from motionmodel.imaging.figures import GREEN, Outline, outline
+from motionmodel.imaging.shapes import Shape
+from motionmodel.modelling.fitting import model_from_fields
+from motionmodel.modelling.modes import BasisGrid
 from motionmodel.phantom import EXHALE, INHALE, ORGANS, Breath, Phantom, breathing
-from motionmodel.tracking.fitting import model_from_fields
 from motionmodel.tracking.model_estimator import ModelEstimator
-from motionmodel.tracking.modes import Layout
 
 MRI_WINDOW = (0.0, 850.0)
 CT_WINDOW = (-1000.0, 350.0)
@@ -92,9 +92,9 @@ class Scanner:
         self.box = Grid.around(_MODEL_BOX_MM, 2.5)
         exhale = patient.volume(EXHALE, self.box)
         # Fewer nodes than usual, so that the lesson opens quickly.
-        usual = Layout.of(exhale)
+        usual = BasisGrid.of(exhale)
         nodes = usual.grid.with_spacing(_NODE_SPACING_MM)
-        layout = Layout(nodes, Volume(usual.weights, usual.grid).resampled(nodes).data)
+        layout = BasisGrid(nodes, Volume(usual.weights, usual.grid).resampled(nodes).data)
         self.model = model_from_fields(exhale, [patient.forward_field(INHALE, nodes)], layout=layout)
         self.plane = self.cut("sagittal", patient.tumour.centroid, 2.5, 5.0)
         self._locked = ModelEstimator(self.model)

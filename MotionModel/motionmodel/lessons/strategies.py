@@ -10,9 +10,9 @@ import numpy as np
 from motionmodel.clinical import margins
 from motionmodel.clinical.gating import Gate, Gater, Gating
 from motionmodel.clinical.itv import itv
-from motionmodel.clinical.shapes import Shape
 from motionmodel.clinical.target_motion import TargetMotion
 from motionmodel.imaging.figures import BLUE, GREEN, GREY, ORANGE, Chart, Curve, Outline, Picture, Showing
+from motionmodel.imaging.shapes import Shape
 from motionmodel.lessons.lesson import Answer, Lesson, Slider, nearest
 from motionmodel.lessons.patient import (
     CT_WINDOW,

@@ -8,13 +8,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from motionmodel.errors import InputError
+from motionmodel.forecasting.forecaster import LONGEST_HORIZON_S
 from motionmodel.imaging import Frame, Grid, Series, Volume
 from motionmodel.live.answers import Answer
+from motionmodel.methods.cine import check_annotations
+from motionmodel.methods.table import METHODS, TrackingInputs, make_estimator
+from motionmodel.modelling.placement import check_placement
 from motionmodel.progress import silent
-from motionmodel.tracking.cine import check_annotations
-from motionmodel.tracking.forecaster import LONGEST_HORIZON_S
-from motionmodel.tracking.methods import METHODS, Request, make_estimator
-from motionmodel.tracking.placement import check_placement
 from motionmodel.tracking.tracker import Tracker, Update
 
 _LONGEST_MS = 1000 * LONGEST_HORIZON_S
@@ -78,7 +78,7 @@ class Feed:
     With a model, ``request.cine`` is not used. Without one, its first frame in each plane is the reference.
     """
 
-    def __init__(self, request: Request, timing: Timing) -> None:
+    def __init__(self, request: TrackingInputs, timing: Timing) -> None:
         self._request, self.timing = replace(request, progress=silent), timing
         self.labels = (*request.landmarks.labels, *(roi.name for roi in request.rois))
         self._statement = "" if request.correct else METHODS[request.method].statement

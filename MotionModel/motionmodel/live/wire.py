@@ -19,7 +19,7 @@ from pyigtl.messages import CRC64
 
 from motionmodel.errors import InputError
 from motionmodel.imaging import Source, Volume
-from motionmodel.io.stack import checked_grid, grey, on_one_grid
+from motionmodel.io.lazy_series import checked_grid, grey, on_one_grid
 from motionmodel.live.answers import Answer
 
 MOST_BYTES = 2**24 + 2**16

@@ -10,6 +10,7 @@ import numpy as np
 
 from motionmodel.imaging import BackwardField, Grid, Roi, Volume, apply_affine
 from motionmodel.imaging.sampling import sample, smooth
+from motionmodel.imaging.shapes import carried
 from motionmodel.motion.basis import Basis
 from motionmodel.motion.state import MotionState
 
@@ -105,6 +106,16 @@ class PatientModel:
     reference_chosen: bool = True
 
     @property
+    def is_3d(self) -> bool:
+        """Whether it was made from a volume. A cine alone has a model too, whose motion stays in the plane."""
+        return self.evidence != "cine"
+
+    @property
+    def has_measured_breath(self) -> bool:
+        """Whether its breath comes from registering the patient's own volumes."""
+        return self.evidence in ("pair", "4d")
+
+    @property
     def statement(self) -> str:
         """Which of the tracked motion is measured and which is assumed, for the user."""
         return _STATEMENTS[self.evidence]
@@ -167,4 +178,4 @@ class PatientModel:
     def move_roi(self, state: MotionState, roi: Roi) -> Roi:
         """Where a region of the reference is in the room."""
         field = self.field(state)
-        return roi.carried(field.unmap, field.map)
+        return carried(roi, field.unmap, field.map)

@@ -158,7 +158,7 @@ class TrackedMotion:
         recording, scaled so that a usual breath spans 1, and it rises as tissue moves towards the feet.
         """
         coefficients = self.states.coefficients[:, self.horizon_index(horizon_ms)]
-        if self.model.evidence != "cine" and len(self.model.prior.depths) > 1:
+        if self.model.is_3d and len(self.model.prior.depths) > 1:
             return self.model.prior.depth(coefficients)
         trusted = self.states.coefficients[self.states.ok | ~self.states.ok.any(), 0]
         some = trusted[:: max(1, len(trusted) // 300)]

@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from motionmodel.imaging import Grid
+from motionmodel.matching.features import Level
 from motionmodel.networks.inputs import upright_plane
-from motionmodel.tracking.features import Level
 
 _BLUR_PIXELS = 0.7
 _WINDOW_PIXELS = 6.0

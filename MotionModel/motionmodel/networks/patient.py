@@ -11,15 +11,15 @@ from torch import Tensor
 
 from motionmodel.errors import InputError
 from motionmodel.imaging import Grid, Volume, apply_affine
+from motionmodel.matching.features import working_grid
+from motionmodel.matching.slab import visible_part
 from motionmodel.motion import PatientModel
 from motionmodel.networks import inputs
 from motionmodel.networks.base import Batch, Network
 from motionmodel.networks.devices import gpu_memory
 from motionmodel.networks.motion import MotionNetwork
 from motionmodel.networks.ultrasound import Ultrasound
-from motionmodel.tracking.baselines.rigid import RigidBreath
-from motionmodel.tracking.features import working_grid
-from motionmodel.tracking.slab import visible_part
+from motionmodel.tracking.rigid_breath import RigidBreath
 
 _STEEPEST_DEGREES = 55.0
 _PROBES_AT_ONCE_VOXELS = 400_000

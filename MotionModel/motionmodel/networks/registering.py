@@ -9,13 +9,13 @@ import torch
 
 from motionmodel.errors import InputError
 from motionmodel.imaging import ForwardField, Grid, Volume
+from motionmodel.matching.features import is_blank
 from motionmodel.networks import base
 from motionmodel.networks.devices import gpu_memory, network_device
 from motionmodel.networks.inputs import TensorImage, points_of
 from motionmodel.networks.losses import local_mean
 from motionmodel.networks.unet import Registration
 from motionmodel.progress import Progress, silent
-from motionmodel.tracking.features import is_blank
 
 _COARSEST, _FINEST = 1.25, 0.7
 """The passes go from coarse to fine voxels, within the range that training shows."""

@@ -12,13 +12,13 @@ from torch import Tensor
 
 from motionmodel.imaging import BackwardField, Grid
 from motionmodel.imaging.sampling import gradient
+from motionmodel.modelling.modes import BasisGrid, PriorScales, build_model
 from motionmodel.motion import Basis, PatientModel, Prior
 from motionmodel.networks import base
 from motionmodel.networks.catalogue import NETWORKS, weights_file
 from motionmodel.networks.devices import network_device
 from motionmodel.networks.inputs import upright_plane
 from motionmodel.networks.patient import PatientNetwork, View, patient_network
-from motionmodel.tracking.modes import Freedom, Layout, build_model
 
 _PROBES = 60
 _RANK = 64
@@ -27,7 +27,7 @@ _PATH_DEPTHS = np.arange(-1.2, 2.5, 0.2)
 _ERROR_AT_REST_MM = 1.0
 _ERROR_PER_BREATH = 0.33
 _EXTRA_MODES = 4
-_FREEDOM = Freedom(gain=0.15, organs=0.08, wall=0.06, rigid=0.12, length_mm=55.0, unexplained=0.14, modes=56)
+_FREEDOM = PriorScales(gain=0.15, organs=0.08, wall=0.06, rigid=0.12, length_mm=55.0, unexplained=0.14, modes=56)
 
 
 def _vectors(fields: Tensor) -> np.ndarray:
@@ -48,7 +48,7 @@ class NetworkSpan:
 
     def __init__(self, patient: PatientNetwork, views: Sequence[View]) -> None:
         box, given = patient.box, patient.model
-        layout = Layout(box, np.ones(box.shape, np.float32))
+        layout = BasisGrid(box, np.ones(box.shape, np.float32))
         path = _vectors(patient.fields(views[0], *patient.probes(views[0], _PATH_DEPTHS))[:, 0])
         frames, sigmas = patient.probes(views[0], np.ones(1))
         doubts = _vectors(patient.doubts(views[0], frames[0], sigmas[0], _DRAWS))
@@ -77,7 +77,9 @@ class NetworkSpan:
         return (fields.flatten(1) @ self._dual).numpy()
 
 
-def _population_breath(patient: PatientNetwork, views: Sequence[View], layout: Layout) -> tuple[np.ndarray, np.ndarray]:
+def _population_breath(
+    patient: PatientNetwork, views: Sequence[View], layout: BasisGrid
+) -> tuple[np.ndarray, np.ndarray]:
     """The network's backward field in a breath of depth 1, and the main ways that it varies, on the layout's grid."""
     box, breaths, doubts = patient.box, [], []
     for view in views:
@@ -85,7 +87,7 @@ def _population_breath(patient: PatientNetwork, views: Sequence[View], layout: L
         rest, inhale = _vectors(patient.fields(view, frames, sigmas)[:, 0])
         breaths.append(inhale - rest)
         doubts.append(_vectors(patient.doubts(view, frames[1], sigmas[1], _DRAWS)))
-    even, strays = Layout(box, np.ones(box.shape, np.float32)), np.concatenate(doubts)
+    even, strays = BasisGrid(box, np.ones(box.shape, np.float32)), np.concatenate(doubts)
     modes = even.principal(strays, _EXTRA_MODES - 1)
     sizes = np.sqrt(np.mean(even.products(strays, modes) ** 2, axis=0))
     fields = [np.mean(breaths, axis=0), *(size * mode for size, mode in zip(sizes, modes, strict=True))]
@@ -102,14 +104,14 @@ def correctable_model(patient: PatientNetwork, views: Sequence[View]) -> Patient
     given = patient.model
     own = given.own_field(given.prior.at(1.0) - given.prior.at(0.0))
     if given.evidence == "volume":
-        layout = Layout.of(given.reference)
+        layout = BasisGrid.of(given.reference)
         breath, doubts = _population_breath(patient, views, layout)
         forward = BackwardField(breath, layout.grid).inverse().vectors
         towards_generic = 0.7 * (own.at(layout.grid.points()) - breath)
         model = build_model(given.reference, layout, forward, "volume", _FREEDOM, doubts=[towards_generic, *doubts])
         return replace(model, phases=np.zeros((1, model.basis.size), np.float32))
 
-    breath, doubts = _population_breath(patient, views, Layout(own.grid, np.ones(own.grid.shape, np.float32)))
+    breath, doubts = _population_breath(patient, views, BasisGrid(own.grid, np.ones(own.grid.shape, np.float32)))
     added = np.stack([0.1 * (breath - own.vectors), *(0.5 * doubts)], -1)
     prior, count = given.prior, added.shape[-1]
 

@@ -8,7 +8,7 @@ import ctk
 import qt
 import slicer
 
-from motionmodel.tracking.forecaster import LONGEST_HORIZON_S
+from motionmodel.forecasting.forecaster import LONGEST_HORIZON_S
 
 
 @contextmanager

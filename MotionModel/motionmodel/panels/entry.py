@@ -13,7 +13,7 @@ from slicer.ScriptedLoadableModule import (
 
 from motionmodel.panels.desktop import DesktopHost, add_sample, when_started
 from motionmodel.panels.module import ACKNOWLEDGEMENT, OpenModule, module_named
-from motionmodel.scene.waking import wake_for_saved_results
+from motionmodel.scene.restore import wake_for_saved_results
 
 
 class Entry(ScriptedLoadableModule):

@@ -17,6 +17,7 @@ from motionmodel.panels.host import Host
 
 REQUIREMENTS = {
     "safetensors": "safetensors>=0.4",
+    "cattrs": "cattrs>=24.1",
     "nrrd": "pynrrd>=1.1",
     "typer": "typer>=0.16",
     "rich": "rich>=13",

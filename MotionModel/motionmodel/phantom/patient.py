@@ -13,7 +13,7 @@ from scipy.spatial.transform import Rotation
 
 from motionmodel.errors import InputError
 from motionmodel.imaging import BackwardField, ForwardField, Grid, Landmarks, Roi, Series, Volume, apply_affine
-from motionmodel.io.overrides import PLANE_AXES
+from motionmodel.imaging.grid import PLANE_AXES
 from motionmodel.phantom.breaths import EXHALE, Breath, cycle
 from motionmodel.phantom.motion import SlidingMotion
 from motionmodel.progress import Progress, silent

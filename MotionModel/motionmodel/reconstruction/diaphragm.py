@@ -10,9 +10,9 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import ndimage
 
+from motionmodel.matching.features import Level, working_grid
 from motionmodel.reconstruction.signals import pixel_mm
 from motionmodel.reconstruction.slab import Position
-from motionmodel.tracking.features import Level, working_grid
 
 _SAMPLES = 24
 _CROP_MM = (45.0, 75.0)

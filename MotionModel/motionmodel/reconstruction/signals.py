@@ -9,9 +9,9 @@ import numpy as np
 from scipy import ndimage
 
 from motionmodel.imaging import Grid
+from motionmodel.matching.features import Level, is_blank, working_grid
+from motionmodel.matching.lattice import LatticeScale, lattice_for
 from motionmodel.reconstruction.slab import Position
-from motionmodel.tracking.features import Level, is_blank, working_grid
-from motionmodel.tracking.lattice import LatticeScale, lattice_for
 
 _NODES = 220
 _PIXELS = 7000

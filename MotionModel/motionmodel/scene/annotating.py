@@ -15,7 +15,7 @@ from motionmodel.scene.coordinates import flip
 from motionmodel.scene.images import pause, read_volume
 from motionmodel.scene.inputs import default_image
 from motionmodel.scene.nodes import Observations, Transients
-from motionmodel.scene.places import Place, key_of, place_shown_by
+from motionmodel.scene.places import ImageRef, key_of, place_shown_by
 from motionmodel.scene.settings import TrackSettings
 
 
@@ -25,7 +25,7 @@ def _interaction() -> Any:
 
 def _placing_in() -> Any:
     """The markups node that a click would add a point to, if any."""
-    if _interaction().GetCurrentInteractionMode() != _interaction().Place:
+    if _interaction().GetCurrentInteractionMode() != _interaction().ImageRef:
         return None
     return slicer.mrmlScene.GetNodeByID(slicer.app.applicationLogic().GetSelectionNode().GetActivePlaceNodeID())
 
@@ -93,7 +93,7 @@ class Annotator:
         selection.SetReferenceActivePlaceNodeClassName(node.GetClassName())
         selection.SetActivePlaceNodeID(node.GetID())
         _interaction().SetPlaceModePersistence(False)
-        _interaction().SetCurrentInteractionMode(_interaction().Place)
+        _interaction().SetCurrentInteractionMode(_interaction().ImageRef)
 
     def pick(self, on_picked: Callable[[np.ndarray], None]) -> None:
         """Tell of the LPS position of every click, until ``stop``. Nothing is added to the annotations."""
@@ -154,7 +154,7 @@ class Annotator:
         """Show the annotations that were drawn on a volume node, or may have been. None hides them all."""
         key = None if image is None else key_of(image)
 
-        def belongs(place: Place | None) -> bool:
+        def belongs(place: ImageRef | None) -> bool:
             if place is None:
                 return image is not None and image is (default_image(self._settings) or self._settings.image)
             return place.key == key

@@ -80,7 +80,7 @@ class BeforeAfter:
         window = ((low - high) / 2, (high - low) / 2) if look == "difference" else (low, high)
         for name, result in zip(("Before", "After"), self._networks, strict=True):
             source, field, seen = result.model.reference, self._field(result, frame), frame - self._lead
-            if result.model.evidence == "cine":
+            if not result.model.is_3d:
                 source = self._cine.images[seen]
                 field = change_between(result.model, result.state(seen), result.state(seen, self._horizon_ms))
             predicted = field.pull(source, acquired.grid, outside=np.nan).data

@@ -9,8 +9,8 @@ import numpy as np
 import slicer.util
 
 from motionmodel.clinical.assessment import Doses
-from motionmodel.clinical.shapes import Shape
 from motionmodel.clinical.target_motion import TargetMotion
+from motionmodel.imaging.shapes import Shape
 from motionmodel.motion import Trajectories
 from motionmodel.scene import marks
 from motionmodel.scene.layouts import layout_node

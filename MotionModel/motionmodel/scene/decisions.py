@@ -11,21 +11,20 @@ import slicer
 from motionmodel.clinical.case import USUAL_LATENCY_MS, Case, Choices
 from motionmodel.clinical.gating import WINDOWS, Gate
 from motionmodel.clinical.phases import is_fitted_to
-from motionmodel.clinical.shapes import Shape, carried
 from motionmodel.errors import InputError
 from motionmodel.imaging import Landmarks, Roi, Series
-from motionmodel.io.dicom_rt_dose import PlannedDose
+from motionmodel.imaging.shapes import Shape, carried
+from motionmodel.io.dicom.rt_dose import PlannedDose
 from motionmodel.motion import PatientModel
 from motionmodel.scene import marks
 from motionmodel.scene.images import add_volume, read_series, read_volume
 from motionmodel.scene.inputs import is_cut_from, model_behind, phases_of, volume_nodes
 from motionmodel.scene.nodes import remove_node
-from motionmodel.scene.origins import Origins
-from motionmodel.scene.places import Place, describe_place, key_of
+from motionmodel.scene.origins import KnownImages
+from motionmodel.scene.places import ImageRef, describe_place, key_of
 from motionmodel.scene.session import Session
 from motionmodel.scene.settings import Reference, SceneSettings, Value
 from motionmodel.scene.study import Study
-from motionmodel.tracking.carrying import Carrier
 
 
 class DecisionSettings(SceneSettings):
@@ -39,7 +38,7 @@ class DecisionSettings(SceneSettings):
     planning_itv = Value("")
     occupancy_percent = Value(95.0)
     excluded: Value[list[list[Any]]] = Value([])
-    """The ``Place`` of each phase that is left out."""
+    """The ``ImageRef`` of each phase that is left out."""
     edits = Reference()
     """A segmentation, with the user's own contour of the target for some phases."""
 
@@ -79,7 +78,7 @@ class DecisionSettings(SceneSettings):
         remove_node(earlier)
 
 
-def phase_places(session: Session) -> list[Place]:
+def phase_places(session: Session) -> list[ImageRef]:
     """Of each chosen volume, in the order in which they are fitted."""
     return list(phases_of(session.settings))
 
@@ -103,12 +102,12 @@ def known_model(session: Session, study: Study | None) -> PatientModel | None:
     return study.result.model if study else model_behind(session.settings.image)
 
 
-def edit_of(settings: DecisionSettings, target: str, place: Place) -> marks.Segment | None:
+def edit_of(settings: DecisionSettings, target: str, place: ImageRef) -> marks.Segment | None:
     segments = marks.read_segments(settings.edits)
     return next((each for each in segments if each.place == place and each.name.startswith(f"{target}, ")), None)
 
 
-def start_edit(settings: DecisionSettings, contour: Shape, target: str, place: Place) -> None:
+def start_edit(settings: DecisionSettings, contour: Shape, target: str, place: ImageRef) -> None:
     """Make a segment of the target's contour on one phase, unless there is one, and show it alone."""
     settings.edits = node = settings.edits or marks.add_segmentation("Edited phases")
     edit = edit_of(settings, target, place)
@@ -133,13 +132,6 @@ def fingerprint(session: Session, settings: DecisionSettings) -> list[object]:
     return [*parts, marks.read_marks(given.landmarks)]
 
 
-def _carrier(origins: Origins, name: str, place: Place | None) -> Carrier | None:
-    try:
-        return origins.carrier(place)
-    except InputError as reason:
-        raise InputError(f"{name} {reason}.") from None
-
-
 def _region(node: Any, segment: marks.Segment) -> Roi:
     if (roi := marks.read_roi(node, segment)) is None:
         raise InputError(f"{segment.name} is empty. Draw it, or do not choose it.")
@@ -151,11 +143,11 @@ def read_case(session: Session, settings: DecisionSettings, model: PatientModel)
     images, node, places = phase_images(session), session.settings.segmentation, phase_places(session)
     study, target = study_for(session, images), settings.target
     result, cine_key = (study.result, key_of(study.cine_node)) if study else (None, "")
-    origins = Origins(model, phases_of(session.settings, model), result, cine_key)
+    origins = KnownImages(model, phases_of(session.settings, model), result, cine_key)
     segments = {segment.name: segment for segment in reversed(marks.read_segments(node))}
     organs = [name for name in settings.organs if name in segments and name != target]
     drawn = [
-        (_region(node, segments[name]), _carrier(origins, name, segments[name].place))
+        (_region(node, segments[name]), origins.propagation(name, segments[name].place))
         for name in (target, *organs)
         if name in segments
     ]
@@ -173,10 +165,10 @@ def read_case(session: Session, settings: DecisionSettings, model: PatientModel)
     return carry
 
 
-def _landmarks(session: Session, origins: Origins) -> Landmarks:
+def _landmarks(session: Session, origins: KnownImages) -> Landmarks:
     points = {}
     for mark in marks.read_marks(session.settings.landmarks):
         if mark.place in origins.phases or (mark.place is None and origins.model.reference_chosen):
-            carrier = _carrier(origins, mark.label, mark.place)
+            carrier = origins.propagation(mark.label, mark.place)
             points[mark.label] = carrier.there(np.array(mark.position)) if carrier else mark.position
     return Landmarks(tuple(points), np.reshape(list(points.values()), (-1, 3)))

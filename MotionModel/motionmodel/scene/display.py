@@ -23,7 +23,7 @@ _BODY_SPACING_MM = 4.0
 
 def imaged_body(model: PatientModel) -> Volume:
     """1 where arrows and maps belong: inside the patient, and inside the image. Takes a moment; needs no scene."""
-    if model.evidence == "cine":
+    if not model.is_3d:
         grid = model.reference.grid if len(model.basis.lattices) == 1 else model.basis.grid
         grid = grid.with_spacing(_BODY_SPACING_MM)
         return Volume(np.ones(grid.shape, np.uint8), grid)

@@ -12,7 +12,7 @@ import vtk
 
 from motionmodel.errors import InputError
 from motionmodel.imaging import Grid, Series, Source, Volume
-from motionmodel.io.stack import SECONDS, grey
+from motionmodel.io.lazy_series import SECONDS, grey
 from motionmodel.scene.coordinates import array_of, editing, grid_from, ijk_to_ras, image_from, to_world
 from motionmodel.scene.nodes import add_node
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from motionmodel.errors import InputError
 from motionmodel.imaging import Grid, Landmarks, Series
-from motionmodel.io.overrides import PLANE_AXES
+from motionmodel.imaging.grid import PLANE_AXES
 from motionmodel.motion import PatientModel
 from motionmodel.motion.arrays import pack_model, unpack_model
 from motionmodel.motion.model import Evidence
@@ -17,7 +17,7 @@ from motionmodel.scene import marks, storage, views
 from motionmodel.scene.coordinates import ras_matrix, to_world
 from motionmodel.scene.images import add_series, add_volume, frame_count, read_series
 from motionmodel.scene.nodes import add_node
-from motionmodel.scene.places import Place, key_of, places_of
+from motionmodel.scene.places import ImageRef, key_of, places_of
 from motionmodel.scene.settings import TrackSettings
 from motionmodel.scene.study import Inputs, chosen_segments
 
@@ -69,7 +69,7 @@ def volume_nodes(settings: TrackSettings) -> list[Any]:
     return [node for node in nodes if node is not None]
 
 
-def phases_of(settings: TrackSettings, model: PatientModel | None = None) -> dict[Place, int]:
+def phases_of(settings: TrackSettings, model: PatientModel | None = None) -> dict[ImageRef, int]:
     """Which of a model's phases each chosen volume is. One alone is the reference, even of a saved model."""
     places = [place for node in volume_nodes(settings) for place in places_of(node)]
     if model is not None and len(places) == 1:

@@ -14,7 +14,7 @@ from motionmodel.errors import InputError
 from motionmodel.imaging import Grid, Landmarks, Roi, Volume
 from motionmodel.scene.coordinates import array_of, flip, grid_from, ijk_to_ras, image_from, to_world
 from motionmodel.scene.nodes import add_node
-from motionmodel.scene.places import Place, parse_place
+from motionmodel.scene.places import ImageRef, parse_place
 
 LANDMARK_COLOUR = (0.25, 0.9, 1.0)
 TUMOUR_COLOUR = (1.0, 0.3, 0.35)
@@ -29,7 +29,7 @@ class Mark:
     id: str
     label: str
     position: tuple[float, float, float]
-    place: Place | None
+    place: ImageRef | None
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Segment:
     id: str
     name: str
     colour: tuple[float, float, float]
-    place: Place | None
+    place: ImageRef | None
 
 
 def style_landmarks(display: Any) -> None:
@@ -48,7 +48,7 @@ def style_landmarks(display: Any) -> None:
     display.SetPropertiesLabelVisibility(False)
 
 
-def add_landmarks(landmarks: Landmarks = Landmarks(), name: str = "Landmarks", place: Place | None = None) -> Any:
+def add_landmarks(landmarks: Landmarks = Landmarks(), name: str = "Landmarks", place: ImageRef | None = None) -> Any:
     node = add_node("MarkupsFiducial", name)
     node.CreateDefaultDisplayNodes()
     node.SetControlPointLabelFormat("Landmark %d")
@@ -71,12 +71,12 @@ def read_marks(node: Any) -> list[Mark]:
         if node.GetNthControlPointPositionStatus(index) == node.PositionDefined:
             own = node.GetNthControlPointID(index)
             left, back, up = flip(tuple(node.GetNthControlPointPositionWorld(index))).round(3).tolist()
-            place = Place(*places[own]) if own in places else None
+            place = ImageRef(*places[own]) if own in places else None
             marks.append(Mark(own, node.GetNthControlPointLabel(index), (left, back, up), place))
     return marks
 
 
-def set_mark_place(node: Any, mark_id: str, place: Place) -> None:
+def set_mark_place(node: Any, mark_id: str, place: ImageRef) -> None:
     node.SetAttribute(_DRAWN_ON, json.dumps(json.loads(node.GetAttribute(_DRAWN_ON) or "{}") | {mark_id: place}))
 
 
@@ -87,7 +87,7 @@ def add_segmentation(name: str = "Contours") -> Any:
     return node
 
 
-def add_segment(node: Any, roi: Roi, place: Place | None = None) -> str:
+def add_segment(node: Any, roi: Roi, place: ImageRef | None = None) -> str:
     """Add a region to a segmentation node, and return the segment's ID."""
     segmentation = node.GetSegmentation()
     mask = roi.cropped().mask
@@ -114,7 +114,7 @@ def read_segments(node: Any) -> list[Segment]:
     return segments
 
 
-def set_segment_place(node: Any, segment_id: str, place: Place) -> None:
+def set_segment_place(node: Any, segment_id: str, place: ImageRef) -> None:
     node.GetSegmentation().GetSegment(segment_id).SetTag(_DRAWN_ON, json.dumps(place))
 
 

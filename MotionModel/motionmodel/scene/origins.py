@@ -4,31 +4,28 @@ from dataclasses import dataclass
 
 from motionmodel.errors import InputError
 from motionmodel.motion import PatientModel, TrackedMotion
-from motionmodel.scene.places import Place, describe_place
-from motionmodel.tracking.carrying import Carrier, from_phase
+from motionmodel.scene.places import ImageRef, describe_place
+from motionmodel.workflows.propagation import AnnotationMapper, FrameOrigin, Origin, PhaseOrigin, Propagation
 
 
 @dataclass(frozen=True)
-class Origins:
+class KnownImages:
     """The images that a model knows: its ``phases``, and the frames of ``result``, whose cine has ``cine_key``."""
 
     model: PatientModel
-    phases: dict[Place, int]
+    phases: dict[ImageRef, int]
     result: TrackedMotion | None = None
     cine_key: str = ""
 
-    def carrier(self, place: Place | None) -> Carrier | None:
-        """None for the reference itself. An error's message is to follow the annotation's name."""
+    def propagation(self, name: str, place: ImageRef | None) -> Propagation | None:
+        """For the annotation ``name``. None if it was drawn on the reference itself."""
+        return AnnotationMapper(self.model, result=self.result).propagation(name, self._origin(name, place))
+
+    def _origin(self, name: str, place: ImageRef | None) -> Origin:
         if place is None:
-            if not self.model.reference_chosen:
-                raise InputError("does not say which phase it was drawn on; say so under Annotate")
             return None
         if self.result is not None and place.key == self.cine_key:
-            if not (state := self.result.state(place.frame)).ok:
-                raise InputError(f"was drawn on frame {place.frame}, which is untrusted; draw it on another")
-            field = self.result.model.field(state)
-            return Carrier(field.map, field.unmap)
+            return FrameOrigin(place.frame)
         if place not in self.phases:
-            raise InputError(f"was drawn on {describe_place(place)}, which is not in use; draw it again")
-        phase = self.phases[place]
-        return None if phase == self.model.reference_phase else from_phase(self.model, phase)
+            raise InputError(f"{name} was drawn on {describe_place(place)}, which is not in use.", "draw it again")
+        return PhaseOrigin(self.phases[place])

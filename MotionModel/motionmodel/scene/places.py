@@ -11,7 +11,7 @@ from motionmodel.scene.images import browser_of, frame_count, frame_of, holder_o
 _KEY = "MotionModel.Key"
 
 
-class Place(NamedTuple):
+class ImageRef(NamedTuple):
     """One image of a volume node. The key outlasts saving and importing, which a node's ID need not."""
 
     key: str
@@ -25,26 +25,26 @@ def key_of(node: Any) -> str:
     return holder.GetAttribute(_KEY)
 
 
-def place_shown_by(node: Any) -> Place:
-    return Place(key_of(node), frame_of(node))
+def place_shown_by(node: Any) -> ImageRef:
+    return ImageRef(key_of(node), frame_of(node))
 
 
-def places_of(node: Any) -> list[Place]:
+def places_of(node: Any) -> list[ImageRef]:
     key = key_of(node)
-    return [Place(key, frame) for frame in range(frame_count(node))]
+    return [ImageRef(key, frame) for frame in range(frame_count(node))]
 
 
-def parse_place(text: str | None) -> Place | None:
-    return Place(*json.loads(text)) if text else None
+def parse_place(text: str | None) -> ImageRef | None:
+    return ImageRef(*json.loads(text)) if text else None
 
 
-def node_at(place: Place) -> Any:
+def node_at(place: ImageRef) -> Any:
     """The volume node that can show a place, or None if it has left the scene."""
     volumes = slicer.util.getNodesByClass("vtkMRMLScalarVolumeNode")
     return next((node for node in volumes if holder_of(node).GetAttribute(_KEY) == place.key), None)
 
 
-def describe_place(place: Place | None) -> str:
+def describe_place(place: ImageRef | None) -> str:
     if place is None:
         return "not said"
     if (node := node_at(place)) is None:

@@ -60,7 +60,7 @@ class Playback:
 
     @property
     def in_plane(self) -> bool:
-        return self._study.original.model.evidence == "cine"
+        return not self._study.original.model.is_3d
 
     def set_targets(self) -> None:
         """Take the study's landmarks and regions. Call ``set_layers`` afterwards."""

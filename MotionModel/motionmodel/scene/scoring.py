@@ -8,13 +8,13 @@ import numpy as np
 
 from motionmodel.errors import InputError
 from motionmodel.motion import Trajectories
-from motionmodel.scene.places import Place, key_of
+from motionmodel.scene.places import ImageRef, key_of
 from motionmodel.scene.settings import TrackSettings
 from motionmodel.scene.study import Study
 
 
 @dataclass(frozen=True)
-class Sighting:
+class ManualObservation:
     """The user saw the landmark ``label`` at the LPS ``position``, in a frame of the cine whose key is ``cine``."""
 
     label: str
@@ -36,7 +36,7 @@ class Score:
         excuse: Why there are no distances. The two that need a horizon are also None before the first forecast.
     """
 
-    sighting: Sighting
+    sighting: ManualObservation
     tracked: float | None = None
     forecast: float | None = None
     held: float | None = None
@@ -45,11 +45,11 @@ class Score:
     excuse: str = ""
 
 
-def _all(settings: TrackSettings) -> list[Sighting]:
-    return [Sighting(**record) for record in settings.sightings]
+def _all(settings: TrackSettings) -> list[ManualObservation]:
+    return [ManualObservation(**record) for record in settings.sightings]
 
 
-def sightings(settings: TrackSettings) -> list[Sighting]:
+def sightings(settings: TrackSettings) -> list[ManualObservation]:
     """Those on the tracked cine. They outlast its result, so that every method is scored against the same."""
     key = key_of(settings.tracked_cine)
     return sorted((each for each in _all(settings) if each.cine == key), key=lambda each: (each.label, each.frame))
@@ -59,12 +59,12 @@ def add_sighting(settings: TrackSettings, study: Study, label: str, frame: int, 
     """It replaces any earlier one of that landmark in that frame."""
     if not study.cine.images[frame].grid.contains(position):
         raise InputError("That click was outside the acquired frame. Click the landmark in the Acquired view.")
-    new = Sighting(label, key_of(study.cine_node), frame, position.tolist())
+    new = ManualObservation(label, key_of(study.cine_node), frame, position.tolist())
     kept = [each for each in _all(settings) if (each.label, each.cine, each.frame) != (label, new.cine, frame)]
     settings.sightings = [asdict(each) for each in (*kept, new)]
 
 
-def remove_sighting(settings: TrackSettings, sighting: Sighting) -> None:
+def remove_sighting(settings: TrackSettings, sighting: ManualObservation) -> None:
     settings.sightings = [asdict(each) for each in _all(settings) if each != sighting]
 
 
@@ -75,12 +75,12 @@ def _at(paths: Trajectories, target: int, time_s: float) -> tuple[np.ndarray, fl
     return np.array(position), float(radius)
 
 
-def _score(settings: TrackSettings, study: Study, now: Trajectories, sighting: Sighting) -> Score:
+def _score(settings: TrackSettings, study: Study, now: Trajectories, sighting: ManualObservation) -> Score:
     labels, frame, ahead = study.result.landmarks.labels, sighting.frame, study.paths
     if sighting.label not in labels or frame >= len(now.ok):
         return Score(sighting, excuse="not followed")
     target = labels.index(sighting.label)
-    if study.marks[target].place == Place(sighting.cine, frame):
+    if study.marks[target].place == ImageRef(sighting.cine, frame):
         return Score(sighting, excuse="drawn in this frame")
     if any((each["label"], each["frame"]) == (sighting.label, frame) for each in settings.corrections):
         return Score(sighting, excuse="corrected in this frame")

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-import functools
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from motionmodel.errors import InputError
+from motionmodel.forecasting.horizons import with_horizons
 from motionmodel.imaging import Landmarks, Roi
+from motionmodel.imaging.shapes import carried
 from motionmodel.io.limits import parsing
+from motionmodel.methods.cine import check_annotations
 from motionmodel.motion import PatientModel, TrackedMotion, Trajectories
 from motionmodel.motion.arrays import pack_model, pack_result, unpack_model, unpack_result
 from motionmodel.motion.correction import Correction, corrected
@@ -18,11 +20,10 @@ from motionmodel.scene import storage
 from motionmodel.scene.images import read_series
 from motionmodel.scene.marks import Mark, Segment, read_marks, read_roi, read_segments
 from motionmodel.scene.nodes import remove_node
-from motionmodel.scene.origins import Origins
-from motionmodel.scene.places import Place, key_of
+from motionmodel.scene.origins import KnownImages
+from motionmodel.scene.places import ImageRef, key_of
 from motionmodel.scene.settings import TrackSettings
-from motionmodel.tracking.cine import check_annotations
-from motionmodel.tracking.horizons import with_horizons
+from motionmodel.workflows.propagation import Propagation
 
 _AXES = ("L–R", "A–P", "S–I")
 
@@ -35,7 +36,7 @@ class Inputs:
     """
 
     cine: Any
-    phases: dict[Place, int]
+    phases: dict[ImageRef, int]
     fitted: PatientModel | None = None
     weights: str = ""
 
@@ -86,7 +87,7 @@ class Study:
         if len(self.cine) != len(self.original):
             raise InputError(f"{self.cine.source.name} has gained or lost frames since it was tracked. Track it again.")
         self._cine_key = key_of(self.cine_node)
-        self._phases = {Place(key, frame): phase for key, frame, phase in description["places"]}
+        self._phases = {ImageRef(key, frame): phase for key, frame, phase in description["places"]}
         self.update()
 
     def update(self) -> None:
@@ -99,7 +100,7 @@ class Study:
         self.left_out: list[str] = []
         self.marks: list[Mark] = []
         self.segments: list[Segment] = []
-        origins = Origins(self._fitted or self.result.model, self._phases, self.result, self._cine_key)
+        origins = KnownImages(self._fitted or self.result.model, self._phases, self.result, self._cine_key)
         points, rois = self._carried_marks(origins), self._carried_segments(origins)
         names = _distinct([*(mark.label for mark in self.marks), *(roi.name for roi in rois)])
         self.result = replace(
@@ -117,7 +118,7 @@ class Study:
     @property
     def axis_names(self) -> tuple[str, ...]:
         """What to call motion along L, P and S. The name is empty for an axis that a cine alone says nothing of."""
-        if self.original.model.evidence != "cine":
+        if self.original.model.is_3d:
             return _AXES
         if "orientation" in self.cine.source.missing:
             return ("Across", "Down", "")
@@ -176,40 +177,42 @@ class Study:
             latest[record["frame"], point] = record["position"]
         return [Correction(frame, np.array(point), np.array(position)) for (frame, point), position in latest.items()]
 
-    def _check_inside(self, point: np.ndarray) -> None:
+    def _check_inside(self, name: str, point: np.ndarray) -> None:
         try:
             check_annotations(self.result.model, self.cine, Landmarks(("",), point[None]), ())
         except InputError:
-            raise InputError("lies outside the images") from None
+            raise InputError(f"{name} lies outside the images.") from None
 
-    def _carried_marks(self, origins: Origins) -> list[np.ndarray]:
-        points, carrier_from = [], functools.cache(origins.carrier)
+    def _carried_marks(self, origins: KnownImages) -> list[np.ndarray]:
+        points, ways = [], dict[ImageRef | None, Propagation | None]()
         for mark in read_marks(self._settings.landmarks):
             try:
-                point, carrier = np.array(mark.position), carrier_from(mark.place)
+                if mark.place not in ways:
+                    ways[mark.place] = origins.propagation(mark.label, mark.place)
+                point, carrier = np.array(mark.position), ways[mark.place]
                 point = point if carrier is None else carrier.there(point)
                 # A corrected landmark stays the piece of tissue that its corrections speak of.
                 pinned = (r["reference_point"] for r in self._settings.corrections if r["mark"] == _drawn(mark))
                 point = np.array(next(pinned, point))
-                self._check_inside(point)
+                self._check_inside(mark.label, point)
             except InputError as reason:
-                self.left_out.append(f"{mark.label} {reason}.")
+                self.left_out.append(reason.cause)
             else:
                 self.marks.append(mark)
                 points.append(point)
         return points
 
-    def _carried_segments(self, origins: Origins) -> list[Roi]:
+    def _carried_segments(self, origins: KnownImages) -> list[Roi]:
         rois = []
         for segment in chosen_segments(self._settings):
             try:
                 if (roi := read_roi(self._settings.segmentation, segment)) is None:
-                    raise InputError("is empty")
-                if (carrier := origins.carrier(segment.place)) is not None:
-                    roi = roi.carried(carrier.there, carrier.back)
-                self._check_inside(roi.centroid)
+                    raise InputError(f"{segment.name} is empty.")
+                if (carrier := origins.propagation(segment.name, segment.place)) is not None:
+                    roi = carried(roi, carrier.there, carrier.back)
+                self._check_inside(segment.name, roi.centroid)
             except InputError as reason:
-                self.left_out.append(f"{segment.name} {reason}.")
+                self.left_out.append(reason.cause)
             else:
                 self.segments.append(segment)
                 rois.append(roi)

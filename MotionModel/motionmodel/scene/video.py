@@ -6,8 +6,8 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from motionmodel.io.atomic import atomic_file
+from motionmodel.methods.table import DEFAULT
 from motionmodel.scene.study import Study
-from motionmodel.tracking.methods import DEFAULT
 
 _CAPTION_PIXELS = 26
 _WIDEST = 1280
@@ -24,7 +24,7 @@ def captioned(picture: np.ndarray, study: Study, frame: int) -> Image.Image:
         f"{paths.times_s[frame]:.1f} s",
         f"Synthetic prediction, {paths.horizon_ms:g} ms ahead" if paths.horizon_ms else "Synthetic prediction",
         *([] if study.original.method == DEFAULT else [f"Method: {study.original.method}"]),
-        *(["In-plane motion only"] if study.original.model.evidence == "cine" else []),
+        *(["In-plane motion only"] if not study.original.model.is_3d else []),
         *(["Motion off the cine's plane is assumed"] if study.original.model.evidence == "volume" else []),
         *([] if paths.ok[frame] else ["UNTRUSTED FRAME"]),
     ]

@@ -8,15 +8,15 @@ from PIL import Image, ImageDraw, ImageFont
 
 from motionmodel.imaging import Landmarks
 from motionmodel.io.atomic import atomic_folder
+from motionmodel.methods.cine import track
+from motionmodel.modelling.fitting import fit
 from motionmodel.motion import TrackedMotion
 from motionmodel.progress import Progress, silent
-from motionmodel.scene import baking, sample, session, storage, video, views
+from motionmodel.scene import export_sequences, sample, session, storage, video, views
 from motionmodel.scene.images import go_to_frame
 from motionmodel.scene.inputs import take_snapshot
 from motionmodel.standalone.application import Application, start
-from motionmodel.tracking.carrying import from_phase
-from motionmodel.tracking.cine import track
-from motionmodel.tracking.fitting import fit
+from motionmodel.workflows.propagation import AnnotationMapper, PhaseOrigin
 
 HORIZON_MS = 400.0
 PLAIN_SCENE = "plain-slicer.mrb"
@@ -70,8 +70,8 @@ def run_demo(out: Path, progress: Progress = silent) -> dict[str, Errors]:
 
 def _errors(patient: sample.SamplePatient, result: TrackedMotion, points: np.ndarray) -> Errors:
     """``points`` (n, 3) lie in the phantom at exhale."""
-    carried = from_phase(result.model, patient.exhale).there(points)
-    result = replace(result, landmarks=Landmarks(("",) * len(points), carried))
+    drawn = Landmarks(("",) * len(points), points)
+    result = replace(result, landmarks=AnnotationMapper(result.model).carry("", PhaseOrigin(patient.exhale), drawn)[0])
     now, ahead = result.trajectories(), result.trajectories(HORIZON_MS)
     truth = np.array([patient.phantom.move(points, breath) for breath in patient.breaths])
     steps = round(HORIZON_MS / 1000 / (now.times_s[1] - now.times_s[0]))
@@ -127,7 +127,7 @@ def _write_views(application: Application, work: session.Session, folder: Path, 
         progress("Drawing", done / len(frames))
         film.add(picture(frame, _ANIMATION), times[frame])
     film.write(folder / "breathing.gif")
-    for share in baking.bake(work, folder / PLAIN_SCENE, frames):
+    for share in export_sequences.bake(work, folder / PLAIN_SCENE, frames):
         progress("Saving the scenes", share)
     go_to_frame(study.cine_node, inhale)
     storage.write_scene(application.scene, folder / FULL_SCENE)

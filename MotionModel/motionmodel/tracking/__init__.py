@@ -1,1 +1,1 @@
-"""Following motion in a cine, and forecasting it."""
+"""From a frame to the motion in it: the estimators of the default method, and their verdicts."""

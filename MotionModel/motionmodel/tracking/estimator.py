@@ -10,10 +10,6 @@ from motionmodel.motion import MotionState, PatientModel
 
 T = TypeVar("T")
 
-SLACK_S = 0.00025
-"""Added wherever a time is compared with a limit. Regular frames often fall exactly on one, and without this the
-rounding of their timestamps would decide on which side. Clocks count whole milliseconds, or far finer."""
-
 
 class Estimator(Protocol):
     """Finds the present state of ``model`` from frames, which it is given one at a time and in order."""

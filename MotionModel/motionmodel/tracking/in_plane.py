@@ -8,10 +8,10 @@ import numpy as np
 
 from motionmodel.errors import InputError
 from motionmodel.imaging import Frame, Grid, Volume
+from motionmodel.matching.features import is_blank
+from motionmodel.matching.lattice import lattice_for, load_loops
 from motionmodel.motion import Basis, MotionState, PatientModel, Prior
 from motionmodel.tracking.estimator import ByPlane
-from motionmodel.tracking.features import is_blank
-from motionmodel.tracking.lattice import lattice_for, load_loops
 from motionmodel.tracking.plane_tracker import PlaneTracker
 
 _NODE_SPACING_MM = 14.0

@@ -7,13 +7,13 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from motionmodel.imaging import Frame, Grid
+from motionmodel.matching.features import is_blank
 from motionmodel.motion import MotionState, PatientModel
+from motionmodel.tracking.adaptation import CovarianceScale, ResidualTrend
 from motionmodel.tracking.estimator import ByPlane
-from motionmodel.tracking.features import is_blank
-from motionmodel.tracking.locking import lock_on
-from motionmodel.tracking.straying import Habit, Spread
+from motionmodel.tracking.setup_search import search_setup
+from motionmodel.tracking.slice_to_volume import MapEstimate, SliceToVolume
 from motionmodel.tracking.verdict import Verdict
-from motionmodel.tracking.view import Fit, PlaneView
 
 _UNMOVED = np.eye(4)
 _PATIENCE = 3
@@ -26,7 +26,7 @@ all the same, the prior on it is loosened by this."""
 
 @dataclass
 class _Plane:
-    view: PlaneView | None = None
+    view: SliceToVolume | None = None
     verdict: Verdict = field(default_factory=Verdict)
     doubts: int = 0
     relock_at: int = 0
@@ -45,20 +45,20 @@ class ModelEstimator:
         self._given = self._setup = _UNMOVED if setup is None else setup
         self._edges = False
         self._planes = ByPlane(lambda _: _Plane())
-        self._habit, self._spread = Habit(model.basis.size), Spread(model)
+        self._habit, self._spread = ResidualTrend(model.basis.size), CovarianceScale(model)
         self._locked = False
         prior = model.prior
         self._unknown = 0.7 * prior.breath
         no_factor = np.zeros((model.basis.rank,) * 2, np.float32)
         self._last = MotionState(0.0, 0.0, prior.at(0.0), no_factor, self._unknown, self._setup, False, 0.0)
 
-    def _view(self, plane: Grid) -> PlaneView:
-        view = PlaneView(self.model, plane.transformed(np.linalg.inv(self._setup)), self._edges)
+    def _view(self, plane: Grid) -> SliceToVolume:
+        view = SliceToVolume(self.model, plane.transformed(np.linalg.inv(self._setup)), self._edges)
         if self._locked:
             view.prepare()
         return view
 
-    def _follow(self, plane: _Plane, frame: Frame) -> Fit:
+    def _follow(self, plane: _Plane, frame: Frame) -> MapEstimate:
         plane.view = view = plane.view or self._view(frame.image.grid)
         prior, features = self.model.prior, view.features(frame.image.data[0])
         step = view.nearest_step(features)
@@ -72,19 +72,19 @@ class ModelEstimator:
             fit = max(fit, fresh, key=lambda option: option.agreement.match)
         return fit
 
-    def _relock(self, plane: _Plane, frame: Frame) -> Fit | None:
+    def _relock(self, plane: _Plane, frame: Frame) -> MapEstimate | None:
         """Adopt a new set-up and contrast if they give a frame that can be trusted, or there is nothing to lose."""
         plane.relock_at = max(2 * plane.doubts, _DOUBTS_BEFORE_RELOCK)
-        lock = lock_on(self.model, frame.image, self._given)
+        lock = search_setup(self.model, frame.image, self._given)
         if self._locked and not plane.verdict.would_trust(lock.fit.agreement):
             return None
         for _, other in self._planes.known:
             other.view = None
         self._setup, self._edges, plane.view = lock.setup, lock.edges, lock.view
-        self._habit, self._spread = Habit(self.model.basis.size), Spread(self.model)
+        self._habit, self._spread = ResidualTrend(self.model.basis.size), CovarianceScale(self.model)
         return lock.fit
 
-    def _fit(self, plane: _Plane, frame: Frame) -> Fit:
+    def _fit(self, plane: _Plane, frame: Frame) -> MapEstimate:
         """Follow the frame. Lock on afresh at first, and after each longer run of frames that are not explained."""
         if not self._locked and plane.doubts >= plane.relock_at:
             return self._relock(plane, frame) or self._follow(plane, frame)

@@ -7,9 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from motionmodel.imaging import Frame, Grid
-from motionmodel.tracking.lattice import LatticeScale, Step
-from motionmodel.tracking.surround import Surround, find_surround
-from motionmodel.tracking.verdict import Agreement, Verdict
+from motionmodel.matching.agreement import Agreement
+from motionmodel.matching.lattice import LatticeScale, Step
+from motionmodel.matching.surround import Surround, find_surround
+from motionmodel.tracking.verdict import Verdict
 
 _FINEST_MM = 1.3
 _MOST_PIXELS = 26_000

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from motionmodel.errors import InputError
+from motionmodel.forecasting.forecaster import Forecast, Forecaster
 from motionmodel.progress import Progress, silent
-from motionmodel.tracking.forecaster import Forecast, Forecaster
 
 _COLUMNS_TOGETHER = 3
 

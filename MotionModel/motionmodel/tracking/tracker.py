@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from motionmodel.forecasting.horizons import Predictor, StateForecaster
 from motionmodel.imaging import Frame, Landmarks, Roi
 from motionmodel.motion import MotionState, Targets
 from motionmodel.tracking.estimator import Estimator
-from motionmodel.tracking.horizons import Predictor, StateForecaster
 
 
 @dataclass(frozen=True, eq=False)

@@ -20,12 +20,12 @@ from motionmodel.errors import InputError
 from motionmodel.imaging import Grid, Series, Volume
 from motionmodel.imaging.sampling import sample
 from motionmodel.io.atomic import atomic_file
+from motionmodel.methods.cine import track
 from motionmodel.networks.base import Batch
 from motionmodel.networks.cine_inputs import SquareView, at_times
 from motionmodel.networks.in_plane import CELL, CineConfig
 from motionmodel.networks.inputs import TensorImage, points_of
 from motionmodel.phantom import breathing
-from motionmodel.tracking.cine import track
 from motionmodel.training.augmentation import noise, random_box, random_gamma, random_plane, rescanned
 from motionmodel.training.subjects import Subject
 

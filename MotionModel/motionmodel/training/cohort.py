@@ -14,10 +14,10 @@ from motionmodel.imaging import BackwardField, Grid, Series
 from motionmodel.io.folders import SeveralSeriesError, files_below
 from motionmodel.io.images import NO_OVERRIDES, Overrides, read_series, require_geometry
 from motionmodel.io.subjects import subject_paths
+from motionmodel.modelling.fitting import find_exhale
 from motionmodel.phantom import Breath, Phantom, cycle
 from motionmodel.progress import Progress, part_of, silent
 from motionmodel.registration import register_phases
-from motionmodel.tracking.fitting import find_exhale
 from motionmodel.training.subjects import FIELD_SPACING_MM, Subject, is_cached, open_subject, store_cine, store_volumes
 
 FIRST_PHANTOM = 1000

@@ -29,7 +29,7 @@ from motionmodel.progress import Progress, silent
 from motionmodel.training import processes
 from motionmodel.training.checkpoint import CHECKPOINT_FILE, Checkpoint, Position, snapshot
 from motionmodel.training.curves import CURVES_FILE, Point, write_curves
-from motionmodel.training.descent import Descent
+from motionmodel.training.optimiser_step import OptimiserStep
 from motionmodel.training.recipe import Recipe
 
 _WARM_UP_STEPS = 30
@@ -194,7 +194,7 @@ class Trainer:
         """``steps`` are the stage's numbers within the whole training."""
         state, position, recipe = self._state, self._state.position, self.recipe
         self._set_modes(stage)
-        descent = Descent(self.network, recipe.precision, state.moments, position.scaler)
+        descent = OptimiserStep(self.network, recipe.precision, state.moments, position.scaler)
         left, clock = steps[position.step :], time.monotonic()
         for step, batch in zip(left, self._own_batches(left), strict=True):
             self.progress("Training", step / recipe.steps)

@@ -17,13 +17,13 @@ from motionmodel.imaging import Series
 from motionmodel.io.atomic import atomic_folder
 from motionmodel.io.images import NO_OVERRIDES, Overrides, read_series, require_geometry
 from motionmodel.io.models import read_model
+from motionmodel.modelling.placement import read_placement
 from motionmodel.motion import PatientModel
 from motionmodel.networks import base
 from motionmodel.networks.catalogue import NETWORKS, WEIGHTS_FILE, entry_named, weights_file
 from motionmodel.networks.devices import gpu_memory, network_device
 from motionmodel.networks.patient import patient_network
 from motionmodel.progress import Progress, part_of, silent
-from motionmodel.tracking.jobs import read_placement
 from motionmodel.training import slice_fit
 from motionmodel.training.cine_samples import cine_sample
 from motionmodel.training.cohort import series_subject
@@ -136,7 +136,7 @@ def personalise(
     if series.kind == "multislice":
         raise InputError(f"{series.source.name} holds unsorted slices. Make a 4D image of it with `reconstruct` first.")
     in_plane = entry_named(network.method).job == "in-plane"
-    if series.kind == "cine" and not in_plane and (model is None or model.evidence == "cine"):
+    if series.kind == "cine" and not in_plane and (model is None or not model.is_3d):
         raise InputError(f"{series.source.name} is a cine. Give the patient's volume too, as a --model from `fit`.")
     rate = _RATES[network.record.get("recipe", {}).get("size", "small")]
     settings = {"steps": steps, "learning_rate": rate, "check_every": max(steps // 8, 1), "checked_samples": 32}

@@ -14,7 +14,7 @@ from motionmodel.networks.inputs import IN_CONE, box_coordinates, plane_inputs, 
 from motionmodel.networks.losses import local_mean
 from motionmodel.networks.motion import MotionConfig
 from motionmodel.networks.unet import RegistrationConfig
-from motionmodel.tracking.baselines.rigid import best_rigid
+from motionmodel.tracking.rigid_breath import best_rigid
 from motionmodel.training.augmentation import (
     Breathing,
     Variety,

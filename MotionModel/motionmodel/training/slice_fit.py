@@ -14,13 +14,13 @@ from torch.nn import functional
 from motionmodel.errors import InputError
 from motionmodel.imaging import Frame, Series, Volume
 from motionmodel.imaging.body import body_mask
+from motionmodel.methods.cine import estimator_for
+from motionmodel.methods.network_estimator import recent_frames
 from motionmodel.networks.base import Batch, Network
-from motionmodel.networks.estimator import recent_frames
 from motionmodel.networks.inputs import TensorImage, box_coordinates
 from motionmodel.networks.losses import diffusion, field_error, local_ncc
 from motionmodel.networks.patient import PatientNetwork, View
 from motionmodel.progress import Progress
-from motionmodel.tracking.cine import estimator_for
 
 _LEAST_FRAMES = 20
 _MOST_FRAMES = 2000

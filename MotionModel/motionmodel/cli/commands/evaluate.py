@@ -57,9 +57,9 @@ def command(
     """Score methods side by side on your subjects or on phantoms, or repeat one of the papers' studies."""
     from functools import partial
 
-    from motionmodel.evaluation.entrants import Training
     from motionmodel.evaluation.folders import Reading
     from motionmodel.evaluation.jobs import Phantoms, evaluate, evaluate_files
+    from motionmodel.evaluation.method_configs import Training
     from motionmodel.evaluation.running import Protocol
     from motionmodel.evaluation.summary import PAGE_FILE, summary_lines
 

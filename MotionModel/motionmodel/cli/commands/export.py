@@ -25,20 +25,13 @@ def command(
     horizon: Annotated[float, typer.Option(help="Export the prediction this far ahead.", metavar="MS")] = 0.0,
 ) -> None:
     """Write predicted volumes, fields, masks and uncertainty maps for chosen frames."""
-    from motionmodel.io.exports import KINDS, WHOLE_CINE_KINDS, choose_frames, export
-    from motionmodel.io.results import read_result
-    from motionmodel.tracking.horizons import with_horizons
+    from motionmodel.workflows import ExportRequest, export
 
     check_horizons([horizon])
-    motion = read_result(result)
-    if horizon not in motion.states.horizons_ms:
-        motion = with_horizons(motion, [horizon])
-    kinds = [kind.strip().lower() for given in what or () for kind in given.split(",")]
-    only_whole_cine = bool(kinds) and set(kinds) <= WHOLE_CINE_KINDS.keys()
-    chosen = choose_frames(motion, "all" if only_whole_cine else frames)
+    kinds = tuple(kind.strip().lower() for given in what or () for kind in given.split(","))
     with progress_display() as progress:
-        export(motion, out, chosen, kinds, horizon, [result], progress)
-    synthetic = " The volumes are synthetic." * ("volumes" in (kinds or KINDS))
-    say(f"Exported {len(chosen)} frame(s).{synthetic} {motion.statement}")
-    if untrusted := int((~motion.states.ok[chosen]).sum()):
+        made = export(ExportRequest(result, out, frames, kinds, horizon), progress)
+    synthetic = " The volumes are synthetic." * ("volumes" in made.kinds)
+    say(f"Exported {len(made.frames)} frame(s).{synthetic} {made.statement}")
+    if untrusted := made.untrusted_frames:
         say(f"{untrusted} of them cannot be trusted, and do not show where the patient was. exported.csv marks them.")

@@ -30,11 +30,12 @@ def command(
     device: Device = None,
 ) -> None:
     """Make a patient's motion model from 3D imaging."""
-    from motionmodel.tracking.jobs import fit_files
+    from motionmodel.workflows import FitRequest, fit
 
     chosen = None if reference is None else int(reference) if reference.lstrip("-").isdecimal() else Path(reference)
+    request = FitRequest(tuple(volumes), out, chosen, prior, overrides(spacing, None, plane, series), device)
     with progress_display() as progress:
-        model = fit_files(volumes, out, chosen, overrides(spacing, None, plane, series), device, progress, prior)
+        model = fit(request, progress)
     how = "as chosen" if model.reference_chosen else "found to be end-exhale"
-    say(f"Fitted {len(model.phases)} volume(s). The reference is volume {model.reference_phase}, {how}.")
+    say(f"Fitted {model.volumes} volume(s). The reference is volume {model.reference_phase}, {how}.")
     say(model.statement)

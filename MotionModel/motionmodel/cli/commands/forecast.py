@@ -17,11 +17,11 @@ def command(
     interval: options.Interval = None,
 ) -> None:
     """Forecast a breathing trace, each row from the rows up to it."""
-    from motionmodel.tracking.trace_files import forecast_files
+    from motionmodel.workflows import ForecastRequest, forecast
 
     options.check_horizons(horizon)
     with progress_display() as progress:
-        recording = forecast_files(trace, out, horizon, time_unit, interval, progress)
-    for note in recording.notes:
+        result = forecast(ForecastRequest(trace, out, tuple(horizon), time_unit, interval), progress)
+    for note in result.notes:
         say(note)
-    say(f"Forecast {len(recording.times_s)} rows into {out}.")
+    say(f"Forecast {result.rows} rows into {out}.")

@@ -30,9 +30,9 @@ def command(
     series: SeriesChoice = None,
 ) -> None:
     """Sort slices that were filmed in free breathing into a 4D image."""
-    from motionmodel.reconstruction.files import Outputs, reconstruct_files
     from motionmodel.reconstruction.methods import usual_kind
     from motionmodel.reconstruction.sorting import Volumes
+    from motionmodel.workflows.reconstructing import Outputs, reconstruct_files
 
     method = method.lower()
     volumes = Volumes((by or usual_kind(method)).lower(), Volumes.count if bins is None else bins)

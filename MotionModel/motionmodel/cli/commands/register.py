@@ -32,7 +32,7 @@ def command(
 
     from motionmodel.device import describe_device
     from motionmodel.registration import register
-    from motionmodel.registration.files import register_files
+    from motionmodel.workflows.registering import register_files
 
     if method.lower() not in ("default", "network"):
         raise InputError(f"There is no method called '{method}'. Choose from default, network.")

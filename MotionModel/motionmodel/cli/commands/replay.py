@@ -20,7 +20,7 @@ def command(
     series: SeriesChoice = None,
 ) -> None:
     """Stream a recorded cine over OpenIGTLink, at its true rate."""
-    from motionmodel.live.files import replay_files
+    from motionmodel.workflows.streaming import replay_files
 
     with progress_display() as progress:
         replayed = replay_files(cine, out, host, port, repeat, overrides(spacing, interval, plane, series), progress)

@@ -77,8 +77,8 @@ def command(
     """Compare an ITV, gating and tracking, with margins and dose, on one page."""
     from motionmodel.clinical.case import Choices
     from motionmodel.clinical.gating import Gate
-    from motionmodel.clinical.jobs import CaseFiles, report_files
     from motionmodel.clinical.wording import flags
+    from motionmodel.workflows.reporting import CaseFiles, report_files
 
     errors = "one standard deviation in mm, such as 1.5, or three, as 1.5,2,2.5"
     choices = Choices(

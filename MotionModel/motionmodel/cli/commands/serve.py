@@ -55,15 +55,26 @@ def command(
 
     from motionmodel.live.feed import Feed, Timing
     from motionmodel.live.server import Server
-    from motionmodel.tracking.jobs import Annotations, read_request
+    from motionmodel.workflows.drawn_on import Annotations
+    from motionmodel.workflows.tracking import TrackingFiles, read_inputs
 
     timing = Timing(latency, horizon, max_age, stamp_on_arrival)
     if not (landmarks or roi):
         raise InputError("There is no target to follow. Give --landmarks or --roi.")
     drawn = Annotations(landmarks, roi, drawn_on, drawn_on_frame, drawn_on_phase)
-    given, how = options.overrides(spacing, interval, plane, series), {"weights": weights, "correct": correct}
+    given = options.overrides(spacing, interval, plane, series)
+    files = TrackingFiles(
+        model=model,
+        annotations=drawn,
+        setup=setup,
+        method=method.lower(),
+        weights=weights,
+        correct=correct,
+        overrides=given,
+        device=device,
+    )
     with progress_display() as progress:
-        request = read_request(drawn_on, model, drawn, setup, given, device, progress, method=method.lower(), **how)
+        request = read_inputs(files, drawn_on, progress)
     server = Server(Feed(request, timing), host, port, coordinates.lower())
     say(f"Listening on {server.host}:{server.port}. Transforms are in {coordinates.upper()}.")
     if not server.host.startswith("127."):

@@ -75,8 +75,8 @@ def command(
     from motionmodel.io.tables import read_trace
     from motionmodel.phantom import Patient, Phantom, animate, breathing, recorded_breathing
     from motionmodel.phantom.acquisition import Protocol
-    from motionmodel.phantom.acquisition_files import LAYOUTS, SliceScan
-    from motionmodel.phantom.simulation import simulate
+    from motionmodel.workflows.simulated_slices import LAYOUTS, SliceScan
+    from motionmodel.workflows.simulating import simulate
 
     times = np.arange(max(round(duration * rate), 1)) / rate
     if trace:

@@ -33,36 +33,33 @@ def command(
     device: options.Device = None,
 ) -> None:
     """Follow landmarks and tumours through a cine, now and ahead of time."""
-    from motionmodel.motion.breathing import setup_shift
-    from motionmodel.tracking.jobs import Annotations, track_files
+    from motionmodel.workflows import Annotations, TrackRequest, track
 
     options.check_horizons(horizon or ())
-    annotations = Annotations(landmarks, roi, drawn_on, drawn_on_frame, drawn_on_phase)
-    given = options.overrides(spacing, interval, plane, series)
+    request = TrackRequest(
+        cine,
+        out,
+        tuple(horizon or ()),
+        model=model,
+        annotations=Annotations(landmarks, roi, drawn_on, drawn_on_frame, drawn_on_phase),
+        setup=setup,
+        method=method.lower(),
+        weights=weights,
+        correct=correct,
+        overrides=options.overrides(spacing, interval, plane, series),
+        device=device,
+    )
     with progress_display() as progress:
-        result = track_files(
-            cine,
-            out,
-            model,
-            annotations,
-            horizon or (),
-            setup,
-            given,
-            device,
-            progress,
-            method=method.lower(),
-            weights=weights,
-            correct=correct,
-        )
-    trusted = int(result.states.ok.sum())
-    say(f"Tracked {len(result)} frame(s), of which {trusted} can be trusted. {result.statement}")
-    if not (landmarks or roi):
+        result = track(request, progress)
+    mostly_untrusted = result.trusted_frames < result.frames / 2
+    say(f"Tracked {result.frames} frame(s), of which {result.trusted_frames} can be trusted. {result.statement}")
+    if not result.targets:
         say("Nothing was marked, so landmarks.csv has no rows. Give --landmarks or --roi to follow a target.")
-    if not result.model.reference.is_oriented:
+    if not result.is_oriented:
         say("The cine has no patient orientation, so l runs across the image and p down it. --plane gives it one.")
-    if not model and trusted < len(result) / 2:
+    if mostly_untrusted and not result.is_3d:
         say("Most frames do not match the first. Check that the plane, or the probe, stays still.")
-    if model and trusted < len(result) / 2:
+    if mostly_untrusted and result.is_3d:
         say("Most frames do not match the model. Check that both are of one patient, and give --setup if they moved.")
-    if (shift := setup_shift(result)).any():
+    if any(shift := result.setup_shift_mm):
         say("Set-up shift, apart from breathing: L {:+.1f}, P {:+.1f}, S {:+.1f} mm.".format(*shift))

@@ -48,7 +48,7 @@ class Work:
 
     def open(self, path: Path) -> Task:
         from motionmodel.io.images import require_geometry
-        from motionmodel.reconstruction.files import open_slices
+        from motionmodel.workflows.reconstructing import open_slices
 
         if (stack := (yield from read_headers(self._host, path, "slices", open_slices))) is not None:
             require_geometry(stack.outline())
@@ -79,7 +79,7 @@ class Work:
         self.result, self.node = result, add_series(result.image, "Sorted 4D image", sequence)
 
     def save(self, path: Path, with_tables: bool) -> Task:
-        from motionmodel.reconstruction.files import Outputs, write_outputs
+        from motionmodel.workflows.reconstructing import Outputs, write_outputs
 
         stem = path.name.removesuffix(".nrrd").removesuffix(".seq")
         others = [path.with_name(f"{stem}-{name}") for name in _TABLES] if with_tables else []

@@ -15,7 +15,7 @@ from motionmodel.scene import views
 from motionmodel.scene.images import frame_count, go_to_frame
 from motionmodel.scene.inputs import default_image, volume_nodes
 from motionmodel.scene.marks import Mark, Segment, read_marks, read_roi, read_segments
-from motionmodel.scene.places import Place, describe_place, node_at
+from motionmodel.scene.places import ImageRef, describe_place, node_at
 
 _HEADINGS = ("Name", "Drawn on")
 _HINTS = {
@@ -103,7 +103,7 @@ class AnnotateTab(Tab):
     def _images(self) -> list[Any]:
         return [node for node in (self.settings.cine, *volume_nodes(self.settings)) if node is not None]
 
-    def _where(self, place: Place | None) -> str:
+    def _where(self, place: ImageRef | None) -> str:
         if place is not None or (image := default_image(self.settings)) is None:
             return describe_place(place)
         return f"taken to be {image.GetName()}" + (", frame 0" if frame_count(image) > 1 else "")
@@ -139,7 +139,7 @@ class AnnotateTab(Tab):
         marks, segments = ([each.id for each in own if each.place is None] for own in (self._marks(), self._segments()))
         self.session.annotator.declare_drawn_here(marks, segments)
 
-    def _go_to(self, place: Place | None, point: Any) -> None:
+    def _go_to(self, place: ImageRef | None, point: Any) -> None:
         image = (default_image(self.settings) or self.settings.image) if place is None else node_at(place)
         if image is not None and image is not self.session.shown:
             self.session.show_image(image)

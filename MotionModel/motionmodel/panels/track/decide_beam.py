@@ -13,12 +13,12 @@ from motionmodel.clinical.assessment import Assessment, Plan
 from motionmodel.clinical.case import Choices
 from motionmodel.clinical.gating import Gate
 from motionmodel.errors import InputError
+from motionmodel.forecasting.forecaster import LONGEST_HORIZON_S
 from motionmodel.panels import controls
 from motionmodel.panels.rewording import in_panel_words
 from motionmodel.panels.track.decide_page import Figures, Page
 from motionmodel.scene.decision_display import GatePlot, add_structures
 from motionmodel.scene.images import frame_of
-from motionmodel.tracking.forecaster import LONGEST_HORIZON_S
 
 _KINDS = {"amplitude": "Amplitude", "phase": "Phase", "boundary": "Share outside a boundary"}
 _WINDOW_TIP = "Amplitude is 0% at the usual exhale and 100% at the usual inhale. Phase is 0% at inhale."

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import qt
 
 from motionmodel.clinical.assessment import Assessment
-from motionmodel.clinical.shapes import Shape
+from motionmodel.imaging.shapes import Shape
 from motionmodel.io.pages import Table
 from motionmodel.panels import controls
 from motionmodel.panels.rewording import in_panel_words

@@ -83,7 +83,7 @@ class DosePage(Page):
         self.start(self._open(path, self.found))
 
     def _open(self, path: Path, found: Assessment) -> Task:
-        from motionmodel.io.dicom_rt_series import check_same_space
+        from motionmodel.io.dicom.rt_series import check_same_space
 
         if (planned := (yield from self._read(path))) is None:
             return
@@ -95,7 +95,7 @@ class DosePage(Page):
 
     def _read(self, path: Path) -> Task:
         """The dose, once its plan or the user has said that it is of photons. None if neither does."""
-        from motionmodel.io.dicom_rt_dose import UnconfirmedPhotonsError, read_dose
+        from motionmodel.io.dicom.rt_dose import UnconfirmedPhotonsError, read_dose
 
         with suppress(UnconfirmedPhotonsError):
             return (yield InThread("Reading the dose", lambda _: read_dose(path)))

@@ -9,7 +9,7 @@ from motionmodel.panels.track.tasks import InThread, Task
 from motionmodel.scene import decisions
 from motionmodel.scene.images import add_volume, go_to_frame
 from motionmodel.scene.marks import read_segments
-from motionmodel.scene.places import Place, node_at, place_shown_by
+from motionmodel.scene.places import ImageRef, node_at, place_shown_by
 
 
 class PhasesPage(Page):
@@ -54,7 +54,7 @@ class PhasesPage(Page):
         return places.index(place) if place in places else None
 
     @property
-    def _place(self) -> Place:
+    def _place(self) -> ImageRef:
         return place_shown_by(self.session.shown)
 
     def refresh(self) -> None:

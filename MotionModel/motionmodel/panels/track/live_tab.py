@@ -11,6 +11,7 @@ import slicer
 from motionmodel.errors import InputError
 from motionmodel.live import USUAL_PORT
 from motionmodel.live.answers import Answer
+from motionmodel.methods.table import DEFAULT
 from motionmodel.panels import controls
 from motionmodel.panels.first_run import ensure_installed
 from motionmodel.panels.jobs import Job, Outcome
@@ -19,7 +20,6 @@ from motionmodel.panels.track.tab import Tab
 from motionmodel.panels.track.tasks import InThread, Task
 from motionmodel.scene.live_view import LiveView
 from motionmodel.scene.nodes import Observations
-from motionmodel.tracking.methods import DEFAULT
 
 if TYPE_CHECKING:
     from motionmodel.live.client import Connection
@@ -127,7 +127,7 @@ class LiveTab(Tab):
         return Path(self._folder.name, name)
 
     def _serve(self) -> Task:
-        from motionmodel.live.files import write_request
+        from motionmodel.workflows.streaming import write_request
 
         if (study := self.session.study) is None or not study.paths.labels:
             raise InputError("There is no target to follow. Track a cine, and mark a landmark or a contour.")

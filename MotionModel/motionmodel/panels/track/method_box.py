@@ -8,13 +8,13 @@ from pathlib import Path
 import qt
 
 from motionmodel.errors import InputError
+from motionmodel.methods.table import DEFAULT, METHODS
 from motionmodel.panels import controls, library
 from motionmodel.panels.track.tab import Tab
 from motionmodel.panels.track.wording import describe_weights
 from motionmodel.scene.inputs import evidence_of
 from motionmodel.scene.marks import read_marks, read_segments
 from motionmodel.scene.settings import TrackSettings
-from motionmodel.tracking.methods import DEFAULT, METHODS
 
 
 @dataclass(frozen=True)

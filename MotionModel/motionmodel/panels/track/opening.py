@@ -9,16 +9,17 @@ import slicer
 
 from motionmodel.errors import InputError
 from motionmodel.imaging import Series, Source, Volume
-from motionmodel.io.overrides import NO_OVERRIDES, PLANE_AXES, Overrides
+from motionmodel.imaging.grid import PLANE_AXES
+from motionmodel.io.overrides import NO_OVERRIDES, Overrides
+from motionmodel.methods.table import DEFAULT
 from motionmodel.panels import dialogs
 from motionmodel.panels.host import Host
 from motionmodel.panels.track.tasks import InThread, Task, steps
 from motionmodel.scene import inputs, marks
 from motionmodel.scene.images import add_series, add_volume, fill_sequence, frame_count, read_series, read_volume
-from motionmodel.scene.places import Place, key_of, places_of
+from motionmodel.scene.places import ImageRef, key_of, places_of
 from motionmodel.scene.session import Session
 from motionmodel.scene.study import Inputs
-from motionmodel.tracking.methods import DEFAULT
 
 _LANDMARK_SUFFIXES = (".json", ".fcsv", ".csv", ".tsv")
 _NOT_KNOWN = "not known"
@@ -84,7 +85,7 @@ class _Opener:
 
     def _contours(self, path: Path) -> Task:
         from motionmodel.io.annotations import read_rois
-        from motionmodel.io.dicom_rt_series import referenced_volume
+        from motionmodel.io.dicom.rt_series import referenced_volume
 
         rois = yield InThread(_READING, lambda _: read_rois(path))
         drawn_on = yield InThread(_READING, lambda _: referenced_volume(path))
@@ -93,13 +94,13 @@ class _Opener:
         own = [marks.add_segment(node, roi, place) for roi in rois]
         self._session.choose(segmentation=node, segment=own[0])
 
-    def _place_of(self, mask: Volume, drawn_on: Volume | None) -> Place | None:
+    def _place_of(self, mask: Volume, drawn_on: Volume | None) -> ImageRef | None:
         """The cine if the mask is on its grid, or the chosen volume that a DICOM file refers to."""
-        from motionmodel.io.dicom_rt_series import check_same_space
+        from motionmodel.io.dicom.rt_series import check_same_space
 
         cine = self._settings.cine
         if cine is not None and mask.grid.matches(read_volume(cine).grid):
-            return Place(key_of(cine))
+            return ImageRef(key_of(cine))
         for node in inputs.volume_nodes(self._settings):
             for place, image in zip(places_of(node), read_series(node).images, strict=True):
                 if drawn_on is not None and image.equals(drawn_on):
@@ -140,11 +141,11 @@ class _Opener:
             raise InputError(f"{path} is a tracked result, but not of the chosen cine. Open its own cine first.")
         model = result.model
         image = None
-        if model.evidence != "cine" and result.method == DEFAULT:
+        if model.is_3d and result.method == DEFAULT:
             image = inputs.add_model(model, f"{path.name} model")
-        elif model.evidence != "cine":  # Another method's model is its own, and would be a poor one to track with.
+        elif model.is_3d:  # Another method's model is its own, and would be a poor one to track with.
             image = add_volume(model.reference, f"{path.name} reference")
-        place = None if image is None else Place(key_of(image))
+        place = None if image is None else ImageRef(key_of(image))
         contours = marks.add_segmentation(f"{path.name} contours") if result.rois else None
         for roi in result.rois:
             marks.add_segment(contours, roi, place)

@@ -2,11 +2,11 @@
 
 import qt
 
+from motionmodel.methods.table import DEFAULT
 from motionmodel.panels import controls
 from motionmodel.panels.track import wording
 from motionmodel.panels.track.tab import Tab
 from motionmodel.scene.images import frame_of, go_to_frame, pause
-from motionmodel.tracking.methods import DEFAULT
 
 _LAYERS = {
     "volume": ("Volume", "The predicted volume. It is synthetic: the reference, warped."),
@@ -84,8 +84,8 @@ class ReviewTab(Tab):
         controls.show_value(self.horizon, settings.horizon_ms)
         self.target.show(None if study.target is None else labels[study.target], {name: name for name in labels})
         self.follow.checked = settings.follow_target
-        self.arrangement.show("compare" if model.evidence == "cine" else settings.layout)
-        self.arrangement.widget.enabled = self.follow.enabled = model.evidence != "cine"
+        self.arrangement.show("compare" if not model.is_3d else settings.layout)
+        self.arrangement.widget.enabled = self.follow.enabled = model.is_3d
         self.comparison.show(settings.comparison)
         self.overlay.show(settings.overlay)
         for key, box in self.layers.items():
@@ -107,7 +107,7 @@ class ReviewTab(Tab):
         study = self.study
         untrusted, count = int((~study.paths.ok).sum()), len(study.paths.ok)
         doubts = [f"{untrusted} of {count} frames are untrusted."] if untrusted else []
-        if untrusted > count / 2 and study.original.model.evidence != "cine":
+        if untrusted > count / 2 and study.original.model.is_3d:
             doubts.append("Check that the images are of one patient, and choose a set-up under Load if they moved.")
         if self.settings.cine not in (None, study.cine_node):
             doubts.append(f"This is the result for {study.cine_node.GetName()}. Press Track for the new cine.")

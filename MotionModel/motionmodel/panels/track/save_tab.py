@@ -6,14 +6,14 @@ from typing import Any
 
 import slicer
 
+from motionmodel.methods.table import DEFAULT
 from motionmodel.panels import controls, dialogs
 from motionmodel.panels.track import wording
 from motionmodel.panels.track.tab import Tab
 from motionmodel.panels.track.tasks import InThread, Step, Task, steps
-from motionmodel.scene import baking, storage, video
+from motionmodel.scene import export_sequences, storage, video
 from motionmodel.scene.images import go_to_frame
 from motionmodel.scene.study import Study
-from motionmodel.tracking.methods import DEFAULT
 
 _SCENE = ("Slicer scene", "mrb")
 
@@ -30,7 +30,7 @@ class SaveTab(Tab):
         self.plain_button = self._add(
             "Export for plain Slicer…",
             f"A scene that plays without this extension, with the layers shown now. Of a cine longer than "
-            f"{baking.MOST_FRAMES} frames, it holds {baking.MOST_FRAMES} from the frame shown.",
+            f"{export_sequences.MOST_FRAMES} frames, it holds {export_sequences.MOST_FRAMES} from the frame shown.",
             self._plain,
             _SCENE,
         )
@@ -61,7 +61,7 @@ class SaveTab(Tab):
     def refresh(self) -> None:
         # Another method's model is its own, and would be a poor one to track with.
         result = self.session.study and self.session.study.result
-        self.model_button.enabled = bool(result and result.model.evidence != "cine" and result.method == DEFAULT)
+        self.model_button.enabled = bool(result and result.model.is_3d and result.method == DEFAULT)
 
     def _ask(self, title: str, write: Callable[[Study, Path], Task], kind: tuple[str, str] | None) -> None:
         window = self.host.main_window()
@@ -80,12 +80,14 @@ class SaveTab(Tab):
         storage.write_scene(slicer.mrmlScene, path)
 
     def _plain(self, study: Study, path: Path) -> Task:
-        yield from steps("Baking the frames", baking.bake(self.session, path, baking.exported_frames(study)))
+        yield from steps(
+            "Baking the frames", export_sequences.bake(self.session, path, export_sequences.exported_frames(study))
+        )
 
     def _video(self, study: Study, path: Path) -> Task:
-        film, frames = video.Film(), baking.exported_frames(study)
+        film, frames = video.Film(), export_sequences.exported_frames(study)
         for done, frame in enumerate(frames):
-            baking.check_undisturbed(self.session, study)
+            export_sequences.check_undisturbed(self.session, study)
             go_to_frame(study.cine_node, frame)
             film.add(video.captioned(self.host.capture(), study, frame), study.paths.times_s[frame])
             yield Step("Filming the views", done / len(frames))

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from motionmodel.imaging import Landmarks, Series
+from motionmodel.methods.table import DEFAULT
 from motionmodel.motion import PatientModel
 from motionmodel.panels.track.job_files import JobFiles, job_files
 from motionmodel.panels.track.method_box import chosen_method
@@ -18,7 +19,6 @@ from motionmodel.scene.images import browser_of, frame_count
 from motionmodel.scene.inputs import Snapshot, rough_targets, take_snapshot
 from motionmodel.scene.nodes import in_scene
 from motionmodel.scene.session import Session
-from motionmodel.tracking.methods import DEFAULT
 
 OWN_HORIZONS_MS = range(100, 1001, 100)
 """Other methods than the default may forecast in a way of their own, which only the worker can do."""

@@ -7,12 +7,12 @@ import scipy
 
 from motionmodel.errors import InputError
 from motionmodel.imaging import Series
+from motionmodel.methods.table import DEFAULT
 from motionmodel.motion.breathing import breathing_statistics, setup_shift
 from motionmodel.panels.rewording import in_panel_words
 from motionmodel.scene.images import read_series
 from motionmodel.scene.inputs import model_behind
 from motionmodel.scene.study import Study
-from motionmodel.tracking.methods import DEFAULT
 
 _EVIDENCE = {"4d": "a 4D image", "pair": "two volumes", "volume": "one volume", "cine": "a cine alone"}
 
@@ -49,7 +49,7 @@ def describe_node(node: Any) -> str:
 
 
 def describe_setup(study: Study) -> str:
-    if study.original.model.evidence == "cine":
+    if not study.original.model.is_3d:
         return ""
     shift = setup_shift(study.original)
     turn = scipy.spatial.transform.Rotation.from_matrix(study.original.states.setups[-1, :3, :3])

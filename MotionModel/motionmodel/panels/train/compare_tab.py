@@ -18,24 +18,24 @@ from motionmodel.evaluation.summary import (
     heading,
     read_summary,
 )
+from motionmodel.forecasting.forecaster import LONGEST_HORIZON_S
 from motionmodel.imaging import figures
 from motionmodel.imaging.figures import Chart, Curve, Showing
+from motionmodel.methods.table import DEFAULT, METHODS
 from motionmodel.panels import controls, dialogs, library
 from motionmodel.panels.rewording import in_panel_words
 from motionmodel.panels.track.tasks import InWorker, Task
 from motionmodel.panels.train.page import Page
 from motionmodel.panels.train.subjects import SubjectsBox
-from motionmodel.tracking.forecaster import LONGEST_HORIZON_S
-from motionmodel.tracking.methods import DEFAULT, METHODS
 
-Entrant = tuple[str, Path | None]
+MethodConfig = tuple[str, Path | None]
 """A name that ``evaluate --method`` takes, and its weights unless those are the usual."""
 
 _COLOURS = (figures.ORANGE, figures.BLUE, figures.GREEN, figures.PURPLE, figures.RED, (0.5, 0.3, 0.1), (0.0, 0.5, 0.5))
 _FIRST_TICKED = (DEFAULT, "rigid", "pca", "cvae")
 
 
-def _entrants() -> Iterator[tuple[Entrant, str]]:
+def _entrants() -> Iterator[tuple[MethodConfig, str]]:
     models = [model for model in library.models() if model.job is None]
     for name, method in METHODS.items():
         own = [model for model in models if model.method == name]

@@ -8,12 +8,12 @@ from typing import Any
 
 from motionmodel.errors import InputError
 from motionmodel.imaging.figures import Showing
+from motionmodel.methods.table import METHODS
 from motionmodel.panels import controls, dialogs, library
 from motionmodel.panels.track.tasks import InThread, Task
 from motionmodel.panels.train import training
 from motionmodel.panels.train.monitor import learning_chart
 from motionmodel.panels.train.page import Page
-from motionmodel.tracking.methods import METHODS
 
 _HEADINGS = ("Name", "Method", "Learned\nfrom", "Error / unmoved\n(mm)")
 

@@ -9,8 +9,10 @@ import numpy as np
 import qt
 
 from motionmodel.errors import InputError
+from motionmodel.forecasting.forecaster import LONGEST_HORIZON_S
 from motionmodel.imaging import Series
 from motionmodel.imaging.figures import Showing
+from motionmodel.methods.table import METHODS
 from motionmodel.networks.catalogue import NETWORKS, WEIGHTS_FILE
 from motionmodel.panels import controls, library
 from motionmodel.panels.track.job_files import JobFiles, job_files
@@ -22,8 +24,6 @@ from motionmodel.panels.train.page import Page
 from motionmodel.scene.before_after import LOOKS, BeforeAfter, cine_through
 from motionmodel.scene.images import frame_count, read_series
 from motionmodel.scene.inputs import Snapshot, take_snapshot
-from motionmodel.tracking.forecaster import LONGEST_HORIZON_S
-from motionmodel.tracking.methods import METHODS
 
 _SOURCES = {"volumes": "The 4D image", "cine": "The cine"}
 _CUT = " These frames are cut from the 4D image, so most were learned from. Untimed phases are played as 4 s breaths."

@@ -6,6 +6,7 @@ from pathlib import Path
 import qt
 
 from motionmodel.imaging.figures import Showing
+from motionmodel.methods.table import METHODS
 from motionmodel.networks.catalogue import NETWORKS, weights_file
 from motionmodel.panels import controls, dialogs, library
 from motionmodel.panels.track.tasks import Task
@@ -13,7 +14,6 @@ from motionmodel.panels.train import training
 from motionmodel.panels.train.monitor import PLOTS, learning_chart
 from motionmodel.panels.train.page import Page
 from motionmodel.panels.train.subjects import SubjectsBox
-from motionmodel.tracking.methods import METHODS
 from motionmodel.training.recipe import Recipe, read_recipe, recipe_for
 
 _SIZES = {"small": "Small: trains on a CPU", "paper": "As in the paper: needs a GPU"}

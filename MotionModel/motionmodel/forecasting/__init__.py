@@ -1,0 +1,1 @@
+"""Forecasting breathing signals and motion states, learning as they arrive."""

@@ -1,0 +1,256 @@
+"""DICOM frames put in order: a cine, a multi-slice acquisition, a volume or a 4D image."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from motionmodel.errors import InputError
+from motionmodel.imaging.grid import Grid
+from motionmodel.imaging.volume import Source
+from motionmodel.io.dicom.frames import CLOCKS, DicomFile, DicomFrame, read_pixels, rescaled
+from motionmodel.io.lazy_series import DAY_S, READING, LazySeries, checked_grid
+from motionmodel.io.limits import check_pixels, damaged
+from motionmodel.progress import Progress
+
+_Frames = Sequence[DicomFrame]
+
+_SAME_DEPTH_MM = 0.05
+_EVEN_SHARE = 0.05
+"""Positions are rounded in the files, so a slice this share of a gap from its even place counts as even."""
+_WIDEST_GAP_MM = 12.0
+
+
+def assemble(path: Path, frames: _Frames) -> LazySeries:
+    """Make one series of frames that belong together."""
+    frames = sorted(frames, key=lambda f: (f.time_point or 0, f.file.series_number.zfill(12), f.file.instance))
+    first = frames[0].file
+    if len({frame.file.patient for frame in frames}) > 1:
+        raise InputError(f"{path}: the chosen series are of different patients. Choose those of one.")
+    check_pixels(path, [sum(frame.file.shape[1] * frame.file.shape[2] for frame in frames)], first.dtype.itemsize)
+    missing = {"spacing" for frame in frames if frame.spacing is None}
+    missing |= {"orientation" for frame in frames if frame.orientation is None or frame.position is None}
+    source = Source(str(path), first.modality, first.patient, first.frame_of_reference, frozenset(missing))
+    grids = slice_grids(frames)
+    places = list(dict.fromkeys(grids))
+    times, clock = _times(frames, grids)
+    if "orientation" in missing and len(places) == 1 and len(frames) > 1 and _is_unplaced_volume(frames, times):
+        return _unplaced_volume(frames, places[0], source)
+    parallel = all(place.size == places[0].size and _same_axes(place, places[0]) for place in places)
+    if len(places) > 1 and parallel and (volumes := _split_into_volumes(frames, grids)):
+        return _volumes(path, frames, grids, volumes, source, None if clock == "ContentTime" else times)
+    stack = LazySeries(grids, lambda progress: (values[None] for values in _each_slice(frames, progress)), source)
+    phases = [frame.phase for frame in frames]
+    if len(places) == 1 and None not in phases and len(set(phases)) == len(phases) > 1:
+        return replace(stack, phases_percent=np.array(phases)).taken(np.argsort(np.array(phases)))
+    if times is None:
+        return stack
+    firsts: dict[tuple, int] = {}
+    for index, key in enumerate(zip(grids, times, strict=True)):
+        firsts.setdefault(key, index)
+    kept = np.array(list(firsts.values()))
+    if len(kept) < len(frames):
+        stack = stack.noted(f"{len(frames) - len(kept)} images repeat an earlier time stamp, and are left out.")
+    if clock == "ContentTime":
+        stack = stack.noted("Times come from ContentTime, as no acquisition time tells the frames apart.")
+    return replace(stack, times_s=times).taken(kept[np.argsort(times[kept], kind="stable")])
+
+
+def slice_grids(frames: _Frames) -> list[Grid]:
+    """Each frame's grid. Frames in one place share one object."""
+    exact: dict[tuple, Grid] = {}
+    nearby: dict[tuple, list[Grid]] = defaultdict(list)
+    grids = []
+    for frame in frames:
+        key = (frame.position, frame.orientation, frame.spacing, frame.file.shape[1:])
+        if key not in exact:
+            size = frame.file.shape[:0:-1]
+            grid = slice_grid(frame.file.path, size, frame.position, frame.orientation, frame.spacing, frame.thickness)
+            cell = round(float(grid.origin.sum()))
+            candidates = (other for step in (0, -1, 1) for other in nearby[grid.size, cell + step])
+            exact[key] = next((other for other in candidates if other.matches(grid)), grid)
+            if exact[key] is grid:
+                nearby[grid.size, cell].append(grid)
+        grids.append(exact[key])
+    return grids
+
+
+def slice_grid(
+    path: Path,
+    size: Sequence[int],
+    position: Sequence[float] | None,
+    orientation: Sequence[float] | None,
+    spacing: Sequence[float] | None,
+    thickness: float,
+) -> Grid:
+    """The grid of one plane of (columns, rows), with placeholders for what is not given."""
+    row, column = np.reshape(orientation or (1, 0, 0, 0, 1, 0), (2, 3))
+    if max(abs(row @ row - 1), abs(column @ column - 1), abs(row @ column)) > 0.02:
+        raise damaged(path, "its ImageOrientationPatient is not two perpendicular unit vectors")
+    row, column = row / np.linalg.norm(row), column / np.linalg.norm(column)
+    direction = np.column_stack([row, column, np.cross(row, column)])
+    grid = Grid.build((*size, 1), (*(spacing or (1, 1)), thickness), position or 0.0, direction)
+    return checked_grid(path, grid.size, grid.affine)
+
+
+def _same_axes(first: Grid, second: Grid) -> bool:
+    return bool(np.abs(first.affine[:3, :2] - second.affine[:3, :2]).max() < 1e-3 * first.spacing[0])
+
+
+def _times(frames: _Frames, grids: list[Grid]) -> tuple[np.ndarray | None, str | None]:
+    """The times on the first clock that tells apart the frames of each place, and that clock's name."""
+    repeats = len(frames) - len(set(grids))
+    clocks = dict(zip(CLOCKS, np.array([frame.clocks for frame in frames]).T, strict=True))
+    acquired = clocks["AcquisitionTime"]
+    if np.ptp(acquired) > 0 and np.ptp(clocks["ContentTime"] - acquired) > 1:
+        del clocks["ContentTime"]  # It follows the reconstruction, and not the patient.
+    for name, times in clocks.items():
+        if np.isnan(times).any():
+            continue
+        if np.ptp(times) > DAY_S / 2 and np.ptp(times // DAY_S) == 0:
+            times = times + DAY_S * (times % DAY_S < DAY_S / 2)  # Past midnight, with no date to say so.
+        told_apart = len(set(zip(grids, times, strict=True))) - len(set(grids))
+        whole_seconds = not np.any(times % 1)
+        if told_apart == repeats or (told_apart >= 0.75 * repeats and not whole_seconds):
+            return (times - times.min()).round(6), name
+    return None, None
+
+
+def _is_unplaced_volume(frames: _Frames, times: np.ndarray | None) -> bool:
+    file = frames[0].file
+    return times is None and (file.acquisition_type == "3D" or file.modality in ("CT", "PT"))
+
+
+def _unplaced_volume(frames: _Frames, place: Grid, source: Source) -> LazySeries:
+    """Slices with no positions: their gap is unknown, whatever their thickness."""
+    grid = Grid((*place.size[:2], len(frames)), place.affine)
+    source = replace(source, missing=source.missing | {"spacing"})
+    return LazySeries([grid], lambda progress: [np.stack(list(_each_slice(frames, progress)))], source)
+
+
+def _split_into_volumes(frames: _Frames, grids: list[Grid]) -> list[list[int]] | None:
+    """The frames of each volume, or None if parallel slices were each acquired in their own time."""
+    if len(set(grids)) == len(grids):
+        return [list(range(len(frames)))]
+    file = frames[0].file
+    by_slice = file.acquisition_type == "2D"
+    labellings: list[list] = [[frame.phase for frame in frames]]
+    if not by_slice or len({frame.file.series for frame in frames}) > 1:
+        labellings.append([frame.file.series for frame in frames])
+    if not by_slice:
+        labellings += [[None if np.isnan(f.clocks[n]) else f.clocks[n] for f in frames] for n in range(len(CLOCKS))]
+        if file.acquisition_type == "3D" or _times(frames, grids)[0] is None:
+            labellings.append([frame.time_point for frame in frames])
+    if file.acquisition_type == "3D":
+        visits = Counter[Grid]()
+        labellings.append([])
+        for grid in grids:
+            visits[grid] += 1
+            labellings[-1].append(visits[grid])
+    for number, labels in enumerate(labellings):
+        volumes: dict[object, list[int]] = defaultdict(list)
+        for index, label in enumerate(labels):
+            volumes[label].append(index)
+        once_each = len(set(zip(labels, grids, strict=True))) == len(frames)
+        complete = min(map(len, volumes.values())) > (0 if number == 0 else max(2, 0.8 * len(set(grids))))
+        if None not in volumes and once_each and complete:
+            return list(volumes.values())
+    return None
+
+
+def _volumes(
+    path: Path, frames: _Frames, grids: list[Grid], volumes: list[list[int]], source: Source, times: np.ndarray | None
+) -> LazySeries:
+    normal = grids[0].normal
+    depths = np.array([grid.origin @ normal for grid in grids])
+    phases = [frames[volume[0]].phase for volume in volumes]
+    phased = len(volumes) > 1 and None not in phases and len(set(phases)) == len(phases)
+    moments = None if times is None or phased else _moments(times, volumes)
+    order = np.argsort(np.array(phases) if phased else np.arange(len(volumes)) if moments is None else moments)
+    volumes = [sorted(volumes[index], key=depths.__getitem__) for index in order]
+    grid, levels, notes = _lattice(path, grids, depths, volumes)
+    step = levels[1] - levels[0]
+
+    def load(progress: Progress) -> list[np.ndarray]:
+        slices = _each_slice([frames[index] for volume in volumes for index in volume], progress)
+        return [_evened(np.stack([next(slices) for _ in v]), depths[v], levels, step) for v in volumes]
+
+    return LazySeries(
+        [grid] * len(volumes),
+        load,
+        source,
+        None if moments is None else moments[order],
+        np.array(phases)[order] if phased else None,
+        notes,
+    )
+
+
+def _moments(times: np.ndarray, volumes: list[list[int]]) -> np.ndarray | None:
+    """When each volume was acquired. Volumes that overlap in time were sorted from one scan, and have no time."""
+    spans = np.array(sorted((times[volume].min(), times[volume].max()) for volume in volumes))
+    if len(volumes) == 1 or np.any(spans[1:, 0] <= spans[:-1, 1]):
+        return None
+    return np.array([times[volume].mean() for volume in volumes])
+
+
+def _lattice(
+    path: Path, grids: list[Grid], depths: np.ndarray, volumes: list[list[int]]
+) -> tuple[Grid, np.ndarray, tuple[str, ...]]:
+    """An even grid over the depths that every volume covers, the depth of each of its slices, and notes."""
+    fullest = max(volumes, key=len)
+    low, high = max(depths[volume[0]] for volume in volumes), min(depths[volume[-1]] for volume in volumes)
+    gaps = np.concatenate([np.diff(depths[volume]) for volume in volumes])
+    if high - low < 0.8 * np.ptp(depths) or gaps.min() < _SAME_DEPTH_MM:
+        raise InputError(f"{path}: its slices do not make whole volumes of one region. Export the series again.")
+    first, last = grids[fullest[0]], grids[fullest[-1]]
+    along = (last.origin - first.origin) / np.ptp(depths[fullest])
+    expected = first.origin + np.outer(depths - depths[fullest[0]], along)
+    if np.abs(expected - [grid.origin for grid in grids]).max() > 0.25 * first.spacing[:2].min():
+        raise InputError(f"{path}: its slices are shifted against each other. Export one reconstruction at a time.")
+    usual = float(np.median(gaps))
+    if gaps.max() > max(_WIDEST_GAP_MM, 2.1 * usual):
+        raise InputError(
+            f"{path} has a gap of {gaps.max():.1f} mm among slices {usual:.1f} mm apart, so slices are missing. "
+            "Export the whole series again."
+        )
+    fine = max(np.percentile(gaps, 20), usual / 4)
+    count = len(fullest) if np.ptp(gaps) < 0.25 * usual and high - low > np.ptp(depths) - usual / 2 else 0
+    levels = np.linspace(low, high, count or round((high - low) / fine) + 1)
+    affine = first.affine.copy()
+    affine[:3, 2], affine[:3, 3] = along * (levels[1] - levels[0]), first.origin + along * (low - depths[fullest[0]])
+    grid = checked_grid(path, (*first.size[:2], len(levels)), affine)
+    notes = []
+    if not all(_is_even(depths[volume], levels, levels[1] - levels[0]) for volume in volumes):
+        notes.append(f"Slices are {gaps.min():.3g} to {gaps.max():.3g} mm apart, and are resampled to one even grid.")
+    if (tilt := np.degrees(np.arccos(min(1.0, 1 / np.linalg.norm(along))))) > 0.1:
+        notes.append(f"The slices are tilted by {tilt:.1f}°, which the grid keeps as a shear.")
+    return grid, levels, tuple(notes)
+
+
+def _is_even(depths: np.ndarray, levels: np.ndarray, step: float) -> bool:
+    return len(depths) == len(levels) and bool(np.abs(depths - levels).max() < _EVEN_SHARE * step)
+
+
+def _evened(slices: np.ndarray, depths: np.ndarray, levels: np.ndarray, step: float) -> np.ndarray:
+    if _is_even(depths, levels, step):
+        return slices
+    result = np.empty((len(levels), *slices.shape[1:]), slices.dtype)
+    for level, place in enumerate(np.interp(levels, depths, np.arange(len(depths)))):
+        below = min(int(place), len(depths) - 2)
+        blend = slices[below] * (below + 1 - place) + slices[below + 1] * (place - below)
+        result[level] = blend if slices.dtype.kind == "f" else np.rint(blend)
+    return result
+
+
+def _each_slice(frames: _Frames, progress: Progress) -> Iterator[np.ndarray]:
+    """Each frame's values (rows, columns). A file is read once, and let go after its last frame."""
+    left = Counter(frame.file for frame in frames)
+    held: dict[DicomFile, np.ndarray] = {}
+    for index, frame in enumerate(frames):
+        progress(READING, index / len(frames))
+        if frame.file not in held:
+            held[frame.file] = read_pixels(frame.file)
+        left[frame.file] -= 1
+        yield rescaled((held[frame.file] if left[frame.file] else held.pop(frame.file))[frame.index], frame.rescale)

@@ -1,0 +1,63 @@
+"""A cine that is read as it is tracked, so that an hour needs no more memory than a few minutes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from motionmodel.imaging import Grid, Series, Volume
+from motionmodel.io.lazy_series import LazySeries
+from motionmodel.progress import Progress
+
+KEPT_PIXELS = 2**26
+
+
+class _Images(Sequence[Volume]):
+    """The first ``kept`` images are in memory. Going past them reads the rest; doing so again reads all anew."""
+
+    def __init__(self, stack: LazySeries, kept: int) -> None:
+        self._stack, images = stack, stack.images()
+        self._kept = list(islice(images, kept))
+        self._rest: Iterator[Volume] | None = images
+
+    def __len__(self) -> int:
+        return len(self._stack)
+
+    def __iter__(self) -> Iterator[Volume]:
+        yield from self._kept
+        rest, self._rest = self._rest, None
+        yield from rest or islice(self._stack.images(), len(self._kept), None)
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return list(islice(self, *index.indices(len(self))))
+        return next(islice(self, range(len(self))[index], None))
+
+
+@dataclass(frozen=True, eq=False)
+class StreamedSeries(Series):
+    """A series that tells where its images lie from the ``outline`` of their headers, without reading them."""
+
+    outline: Series = field(kw_only=True)
+
+    @classmethod
+    def of(cls, stack: LazySeries, progress: Progress) -> Series:
+        """One that is short, or 3D, is read whole."""
+        kept = max(1, KEPT_PIXELS // math.prod(stack.grids[0].size))
+        if len(stack) <= kept or not stack.grids[0].is_slice:
+            return stack.read(progress)
+        outline = stack.outline()
+        return cls(_Images(stack, kept), outline.times_s, outline.phases_percent, outline=outline)
+
+    @property
+    def positions(self) -> list[np.ndarray]:
+        return self.outline.positions
+
+    @property
+    def grids(self) -> list[Grid]:
+        return self.outline.grids

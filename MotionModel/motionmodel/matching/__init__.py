@@ -1,0 +1,1 @@
+"""Comparing and registering 2D images, quickly enough for every frame."""

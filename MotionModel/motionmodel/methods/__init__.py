@@ -1,0 +1,1 @@
+"""Every tracking method by name: the default, the baselines, and the networks as estimators."""

@@ -1,0 +1,13 @@
+from motionmodel.workflows.drawn_on import Annotations as Annotations
+from motionmodel.workflows.exporting import ExportRequest as ExportRequest
+from motionmodel.workflows.exporting import ExportResult as ExportResult
+from motionmodel.workflows.exporting import export as export
+from motionmodel.workflows.fitting import FitRequest as FitRequest
+from motionmodel.workflows.fitting import FitResult as FitResult
+from motionmodel.workflows.fitting import fit as fit
+from motionmodel.workflows.forecasting import ForecastRequest as ForecastRequest
+from motionmodel.workflows.forecasting import ForecastResult as ForecastResult
+from motionmodel.workflows.forecasting import forecast as forecast
+from motionmodel.workflows.tracking import TrackRequest as TrackRequest
+from motionmodel.workflows.tracking import TrackResult as TrackResult
+from motionmodel.workflows.tracking import track as track

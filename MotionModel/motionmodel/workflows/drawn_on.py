@@ -1,0 +1,93 @@
+"""Which image a file of annotations was drawn on.
+
+It is the image that the user names. Otherwise it is the one that the file refers to, or the cine's first frame for a
+region that lies on the cine's own pixels. Otherwise nothing says, and ``AnnotationMapper`` decides whether the
+reference may be assumed.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from motionmodel.errors import InputError, give, omit
+from motionmodel.imaging import Landmarks, Roi
+from motionmodel.io.annotations import read_landmarks, read_rois
+from motionmodel.io.images import NO_OVERRIDES, Overrides, read_series, require_geometry
+from motionmodel.workflows.propagation import AnnotationMapper, FrameOrigin, Origin, PhaseOrigin
+
+
+@dataclass(frozen=True)
+class Annotations:
+    """Files of landmarks and regions, and the image that they were drawn on, if the user names it.
+
+    That is ``drawn_on`` (with ``drawn_on_frame`` if it holds several images), or ``drawn_on_frame`` of the cine, or
+    ``drawn_on_phase`` of the volumes that the model was fitted to. Both count from 0.
+    """
+
+    landmarks: Path | None = None
+    roi: Path | None = None
+    drawn_on: Path | None = None
+    drawn_on_frame: int | None = None
+    drawn_on_phase: int | None = None
+
+
+def named_origin(given: Annotations, mapper: AnnotationMapper, geometry: Overrides = NO_OVERRIDES) -> Origin:
+    """The image that the user names, if any."""
+    frame, cine = given.drawn_on_frame, mapper.cine
+    if given.drawn_on_phase is not None:
+        if mapper.model is None:
+            raise InputError("A cine alone has no phases.", give("model", "a 3D model"), omit("drawn_on_phase"))
+        if given.drawn_on or frame is not None:
+            cause = "The annotations cannot have been drawn both on a phase and on another image."
+            raise InputError(cause, omit("drawn_on_phase"))
+        return PhaseOrigin(given.drawn_on_phase)
+    if given.drawn_on is None and frame is None:
+        return None
+    images = cine
+    if given.drawn_on and not (len(cine) and given.drawn_on == Path(cine.source.name)):
+        images = read_series(given.drawn_on, geometry, mapper.progress)
+        require_geometry(images, need_orientation=mapper.model is not None)
+    name, count = images.source.name, len(images)
+    if frame is None and count > 1:
+        raise InputError(f"{name} holds {count} images.", give("drawn_on_frame", "the one that was drawn on, from 0,"))
+    if frame is not None and not 0 <= frame < count:
+        raise InputError(f"{name} has no image {frame}.", give("drawn_on_frame", f"one from 0 to {count - 1}"))
+    if images.grids[0].is_slice:
+        return FrameOrigin(frame or 0, None if images is cine else images)
+    return images.images[frame or 0]
+
+
+def origin_in_file(path: Path, rois: Sequence[Roi], mapper: AnnotationMapper, also_in: Sequence[Path] = ()) -> Origin:
+    """The image that a file of ``rois`` refers to, if it lies near the file or below any of ``also_in``."""
+    from motionmodel.io.dicom.rt_series import check_same_space, referenced_volume
+
+    if mapper.model is None or not mapper.model.is_3d or not rois:
+        return None
+    if (volume := referenced_volume(path, also_in)) is not None:
+        return volume
+    mask = rois[0].mask
+    if not mask.grid.is_slice:
+        check_same_space(mask.source, mapper.model.reference.source, give("drawn_on", "its image"))
+    elif not len(mapper.cine):
+        raise InputError(f"{path} was drawn on a 2D image.", give("drawn_on", "that image"), "track a cine with it")
+    return FrameOrigin(0) if any(mask.grid.matches(plane) for plane in mapper.cine.grids) else None
+
+
+def read_annotations(
+    given: Annotations, mapper: AnnotationMapper, overrides: Overrides = NO_OVERRIDES
+) -> tuple[Landmarks, list[Roi]]:
+    """The annotations, on the reference. Landmarks name no image, so they go with regions drawn on the cine."""
+    geometry = replace(overrides, interval_s=None, series=None)
+    landmarks = read_landmarks(given.landmarks) if given.landmarks else Landmarks()
+    rois = read_rois(given.roi, geometry) if given.roi else []
+    if not (len(landmarks) or rois):
+        return landmarks, rois
+    named = named_origin(given, mapper, geometry)
+    own = origin_in_file(given.roi, rois, mapper) if given.roi and named is None else named
+    if own is named or isinstance(own, FrameOrigin):
+        return mapper.carry(given.landmarks or given.roi, own, landmarks, rois)
+    if len(landmarks):
+        landmarks = mapper.carry(given.landmarks, None, landmarks)[0]
+    return landmarks, mapper.carry(given.roi, own, rois=rois)[1]
