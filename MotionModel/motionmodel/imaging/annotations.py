@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from motionmodel.imaging.reprs import short_repr
 from motionmodel.imaging.volume import Volume
 
 PointMap = Callable[[np.ndarray], np.ndarray]
@@ -19,6 +20,7 @@ class Landmarks:
 
     labels: tuple[str, ...] = ()
     points: np.ndarray = field(default_factory=lambda: np.empty((0, 3)))
+    __repr__ = short_repr
 
     def __len__(self) -> int:
         return len(self.labels)

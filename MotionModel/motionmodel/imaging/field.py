@@ -1,16 +1,20 @@
-"""Displacement fields. The type says which way a field maps."""
+"""Displacement vector fields (DVFs). The type says which way a field maps."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from motionmodel.imaging.grid import Grid
+from motionmodel.imaging.itk import from_image, to_image
 from motionmodel.imaging.sampling import gradient, resample, sample
 from motionmodel.imaging.volume import Volume
+
+if TYPE_CHECKING:
+    import SimpleITK
 
 _INVERSION_STEPS = 40
 _INVERSION_TOLERANCE_MM = 0.02
@@ -22,6 +26,19 @@ class Field:
 
     vectors: np.ndarray
     grid: Grid
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}(on {self.grid})"
+
+    @classmethod
+    def from_sitk(cls, image: SimpleITK.Image) -> Self:
+        """From an ITK displacement field. The class that is called says which way it maps."""
+        vectors, grid = from_image(image, 3)
+        return cls(vectors.astype(np.float32), grid)
+
+    def to_sitk(self) -> SimpleITK.Image:
+        """In double precision, as ``DisplacementFieldTransform`` needs."""
+        return to_image(self.vectors.astype(np.float64), self.grid)
 
     def at(self, points: ArrayLike) -> np.ndarray:
         """The displacement at ``points`` (..., 3). The edge continues beyond the grid."""

@@ -42,6 +42,9 @@ class Grid:
     size: tuple[int, int, int]
     affine: np.ndarray
 
+    def __repr__(self) -> str:
+        return "Grid({}×{}×{} voxels of {:.3g}×{:.3g}×{:.3g} mm)".format(*self.size, *self.spacing)
+
     @classmethod
     def build(
         cls, size: ArrayLike, spacing: ArrayLike = 1.0, origin: ArrayLike = 0.0, direction: ArrayLike | None = None

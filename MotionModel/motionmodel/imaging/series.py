@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
-from typing import Literal
+from typing import Literal, overload
 
 import numpy as np
 
-from motionmodel.errors import InputError
+from motionmodel.errors import InputError, give
 from motionmodel.imaging.grid import Grid
 from motionmodel.imaging.volume import Frame, Source, Volume
 
@@ -35,6 +35,21 @@ class Series:
 
     def __len__(self) -> int:
         return len(self.images)
+
+    @overload
+    def __getitem__(self, index: int) -> Volume: ...
+    @overload
+    def __getitem__(self, index: slice) -> Series: ...
+    def __getitem__(self, index: int | slice) -> Volume | Series:
+        """One image, or a run of them whose times count from its own first."""
+        if not isinstance(index, slice):
+            return self.images[index]
+        times, phases = (None if values is None else values[index] for values in (self.times_s, self.phases_percent))
+        images = [self.images[number] for number in range(len(self))[index]]
+        return Series(images, None if times is None else times - times[:1], phases)
+
+    def __repr__(self) -> str:
+        return f"Series({len(self)} images{f' on {self.grids[0]}' if len(self) else ''})"
 
     @property
     def source(self) -> Source:
@@ -75,8 +90,8 @@ class Series:
         """Each image with its time. A single image is at 0 s."""
         if self.times_s is None and len(self) > 1:
             raise InputError(
-                f"{self.source.name} does not say when its frames were acquired. "
-                "Give the seconds between frames with --interval."
+                f"{self.source.name} does not say when its frames were acquired.",
+                give("interval_s", "the seconds between frames"),
             )
         times = np.zeros(1) if self.times_s is None else self.times_s
         return (Frame(image, float(time)) for image, time in zip(self.images, times, strict=True))

@@ -4,12 +4,17 @@ from __future__ import annotations
 
 import hashlib
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from motionmodel.imaging.grid import Grid
+from motionmodel.imaging.itk import from_image, to_image
 from motionmodel.imaging.sampling import resample, sample, smooth
+
+if TYPE_CHECKING:
+    import SimpleITK
 
 
 def fingerprint(identifier: str | None) -> str | None:
@@ -45,6 +50,16 @@ class Volume:
     def __post_init__(self) -> None:
         if self.data.shape != self.grid.shape:
             raise ValueError(f"data of shape {self.data.shape} does not fit a grid of shape {self.grid.shape}")
+
+    def __repr__(self) -> str:
+        return f"Volume({self.data.dtype} on {self.grid})"
+
+    @classmethod
+    def from_sitk(cls, image: SimpleITK.Image) -> Volume:
+        return cls(*from_image(image, 1))
+
+    def to_sitk(self) -> SimpleITK.Image:
+        return to_image(self.data, self.grid)
 
     @property
     def is_oriented(self) -> bool:
