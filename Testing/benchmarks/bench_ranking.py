@@ -10,7 +10,7 @@ from pathlib import Path
 from motionmodel.evaluation.folders import Reading
 from motionmodel.evaluation.jobs import Phantoms, evaluate
 from motionmodel.evaluation.method_configs import Training
-from motionmodel.evaluation.running import Protocol
+from motionmodel.evaluation.running import ScoringProtocol
 from motionmodel.evaluation.summary import BASELINES, CORRECTED, IN_3D, IN_PLANE
 from motionmodel.methods.table import DEFAULT, METHODS
 from motionmodel.networks.catalogue import NETWORKS
@@ -34,7 +34,7 @@ def columns(folder):
 
     def summary(subjects, reading, **protocol):
         return evaluate(
-            subjects, NAMES, protocol=Protocol(samples=0, **protocol), reading=reading, training=training
+            subjects, NAMES, protocol=ScoringProtocol(samples=0, **protocol), reading=reading, training=training
         ).summary
 
     simulated = summary(Phantoms(PHANTOMS), Reading(evidence="pair", device="cpu"), targets=["liver", "tumour"])

@@ -14,7 +14,7 @@ from motionmodel.evaluation import method_configs
 from motionmodel.evaluation.jobs import evaluate
 from motionmodel.evaluation.method_configs import Training
 from motionmodel.evaluation.results import Key
-from motionmodel.evaluation.running import Protocol
+from motionmodel.evaluation.running import ScoringProtocol
 from motionmodel.evaluation.summary import read_summary
 from motionmodel.evaluation.truth_tables import read_truth
 from motionmodel.evaluation.vessels import vessel_paths
@@ -26,7 +26,7 @@ from motionmodel.methods.table import METHODS
 
 PLANE = Grid.centred((44, 44, 1), (2, 2, 6), 0.0, np.array(PLANE_AXES["sagittal"], float).T)
 TIMES = 0.2 * np.arange(50)
-QUICK = Protocol(samples=0)
+QUICK = ScoringProtocol(samples=0)
 
 
 def descent(seed, times=TIMES):

@@ -12,11 +12,11 @@ from motionmodel.evaluation.jobs import Phantoms, evaluate
 from motionmodel.evaluation.page import page
 from motionmodel.evaluation.phantoms import PhantomSubject, Session
 from motionmodel.evaluation.results import Key
-from motionmodel.evaluation.running import Protocol
+from motionmodel.evaluation.running import ScoringProtocol
 from motionmodel.io.annotations import read_landmarks
 
 BRIEF = Reading(evidence="volume", duration_s=4)
-NOW = Protocol((), samples=0)
+NOW = ScoringProtocol((), samples=0)
 
 
 def errors(found, method):
@@ -24,7 +24,9 @@ def errors(found, method):
 
 
 def test_on_a_phantom_tracking_beats_no_motion_in_every_figure():
-    found = evaluate(Phantoms(1), ["default"], protocol=Protocol((), samples=2), reading=replace(BRIEF, duration_s=6))
+    found = evaluate(
+        Phantoms(1), ["default"], protocol=ScoringProtocol((), samples=2), reading=replace(BRIEF, duration_s=6)
+    )
     for task in ("3D", "in-plane"):
         tracked, still = (found.scores[Key(task, "", 0, name)][1].figures for name in ("default", "no-motion"))
         for name in ("error_mm", "error_p95_mm", "field_error_mm", "surface_mm", "mse"):

@@ -1,14 +1,14 @@
 import multiprocessing
 
-from motionmodel.cli.reporting import WORKER_VARIABLE
 from motionmodel.networks import base
 from motionmodel.training.jobs import train_on
-from motionmodel.training.recipe import recipe_for
+from motionmodel.training.recipe import NO_LOADER_PROCESSES, recipe_for
 from Testing.training.cohorts import TINY, block_subject
 
 
-def test_a_panels_worker_trains_without_starting_processes(tmp_path, monkeypatch):
-    monkeypatch.setenv(WORKER_VARIABLE, "1")
+def test_a_panels_worker_trains_without_starting_processes(tmp_path, request):
+    NO_LOADER_PROCESSES.set()
+    request.addfinalizer(NO_LOADER_PROCESSES.clear)
     subjects, before, seen = [block_subject(tmp_path / "block")], set(multiprocessing.active_children()), []
     recipe = recipe_for("cvae", {"steps": 2, "batch": 2, "checked_samples": 2, "workers": 1})
 

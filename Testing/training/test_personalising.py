@@ -11,7 +11,8 @@ from motionmodel.modelling.fitting import fit
 from motionmodel.networks import base
 from motionmodel.networks.catalogue import weights_file
 from motionmodel.phantom import Breath, Phantom, breathing
-from motionmodel.training.personalising import Comparison, personalise
+from motionmodel.training.personalising import personalise
+from motionmodel.workflows.training import PersonaliseResult
 from Testing.tracking.scenarios import truth
 from Testing.training.cohorts import sliding_block
 
@@ -48,4 +49,4 @@ def test_a_4d_image_lowers_the_error_in_the_phases_left_out():
 
 @pytest.mark.parametrize(("after_mm", "file"), [(1.0, "weights"), (1.99, "original"), (3.0, "original")])
 def test_the_original_weights_are_recommended_unless_the_new_are_clearly_better(after_mm, file):
-    assert Comparison("cvae", 2.0, after_mm, 9.0, "").recommended_weights == f"{file}.safetensors"
+    assert PersonaliseResult("cvae", 2.0, after_mm, 9.0, "").recommended_weights == f"{file}.safetensors"

@@ -1,4 +1,4 @@
-"""``evaluate``, from files to files."""
+"""Scoring methods on subjects from files, or on phantoms."""
 
 from __future__ import annotations
 
@@ -13,21 +13,17 @@ from motionmodel.errors import InputError
 from motionmodel.evaluation.cases import EVIDENCE, Subject
 from motionmodel.evaluation.folders import Reading, find_subjects, open_subject
 from motionmodel.evaluation.method_configs import MethodConfig, Training, Weights, entrants_named
-from motionmodel.evaluation.page import page
 from motionmodel.evaluation.phantoms import PhantomSubject
-from motionmodel.evaluation.results import Evaluation, write_tables
-from motionmodel.evaluation.running import Protocol, Runner
+from motionmodel.evaluation.results import Evaluation
+from motionmodel.evaluation.running import Runner, ScoringProtocol
 from motionmodel.evaluation.studies import Study, study_named
-from motionmodel.evaluation.summary import PAGE_FILE, SUMMARY_FILE
 from motionmodel.forecasting.forecaster import check_horizons
-from motionmodel.io.atomic import atomic_folder
 from motionmodel.methods.table import METHODS
 from motionmodel.networks.catalogue import NETWORKS
 from motionmodel.progress import Progress, silent
 from motionmodel.training.cohort import FIRST_PHANTOM
 
-_FILES = (SUMMARY_FILE, "subjects.csv", "errors.csv", "tests.csv", PAGE_FILE)
-_PROTOCOL, _READING, _TRAINING = Protocol(), Reading(), Training()
+_PROTOCOL, _READING, _TRAINING = ScoringProtocol(), Reading(), Training()
 
 
 @dataclass(frozen=True)
@@ -67,7 +63,7 @@ def _entrants(methods: Sequence[str], name: str) -> list[MethodConfig]:
 
 
 def _settings(
-    subjects: Sequence[Path] | Phantoms, study: Study, protocol: Protocol, reading: Reading
+    subjects: Sequence[Path] | Phantoms, study: Study, protocol: ScoringProtocol, reading: Reading
 ) -> dict[str, str]:
     if isinstance(subjects, Phantoms):
         seconds = reading.duration_s or study.session.duration_s
@@ -97,7 +93,7 @@ def evaluate(
     methods: Sequence[str] = (),
     study: str = "compare",
     *,
-    protocol: Protocol = _PROTOCOL,
+    protocol: ScoringProtocol = _PROTOCOL,
     reading: Reading = _READING,
     training: Training = _TRAINING,
     train: bool = False,
@@ -135,16 +131,4 @@ def evaluate(
             part = partial(_report, progress, index, len(openers))
             part("preparing", 0.0)
             runner.add(index + 1, opener(), part)
-    return found
-
-
-def evaluate_files(out: Path, run: Callable[[], Evaluation], inputs: Sequence[Path | None] = ()) -> Evaluation:
-    """Check that ``out`` can be written, then ``run`` an evaluation and write its tables and page there."""
-    with atomic_folder(out, inputs, _FILES) as folder:
-        found = run()
-        if not found.scores:
-            reasons = " ".join(dict.fromkeys(row.gap for row in found.summary))
-            raise InputError(f"Nothing could be scored. {reasons} See docs/evaluation.md.")
-        write_tables(folder, found)
-        (folder / PAGE_FILE).write_text(page(found), encoding="utf-8")
     return found

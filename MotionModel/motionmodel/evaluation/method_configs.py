@@ -72,11 +72,11 @@ class Training:
         cache: Keeps prepared subjects and trainings, so that a second run resumes them.
     """
 
-    methods: frozenset[str] = frozenset()
     weights: Mapping[str, Path] = field(default_factory=dict)
     recipe: Path | None = None
     steps: int | None = None
     cache: Path | None = None
+    methods: frozenset[str] = frozenset()
 
     def trains(self, entrant: MethodConfig) -> bool:
         return bool(entrant.network) or entrant.method in self.methods

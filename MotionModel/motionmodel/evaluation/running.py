@@ -29,7 +29,7 @@ Asked = list[tuple[Case, list[Question]]]
 
 
 @dataclass(frozen=True)
-class Protocol:
+class ScoringProtocol:
     """What is scored.
 
     Attributes:
@@ -59,7 +59,7 @@ class Runner:
     """Adds subjects to ``found``. ``paths`` are theirs, to be kept out of it."""
 
     found: Evaluation
-    protocol: Protocol
+    protocol: ScoringProtocol
     weights: Weights
     paths: Sequence[Path] = ()
     device: str | None = None

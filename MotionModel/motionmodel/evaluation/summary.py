@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
@@ -81,7 +81,7 @@ class SummaryRow:
     method: str
     subjects: int
     error_sd_mm: float | None
-    figures: Mapping[str, float]
+    figures: dict[str, float]
     gap: str = ""
 
     @property

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import csv
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import astuple, dataclass, fields
 from pathlib import Path
 
@@ -30,6 +30,13 @@ class Point:
     learning_rate: float
     seconds: float
     seconds_left: float
+
+
+OnPoint = Callable[[Point], None]
+
+
+def unheard(point: Point) -> None:
+    """The ``OnPoint`` of a caller who does not follow the curves."""
 
 
 def write_curves(path: Path, points: Sequence[Point]) -> None:

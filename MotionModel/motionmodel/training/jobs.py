@@ -1,10 +1,10 @@
-"""``train``, from files to files."""
+"""Training a network, from its subjects' files to its weights."""
 
 from __future__ import annotations
 
 import json
 import pkgutil
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
@@ -19,7 +19,7 @@ from motionmodel.networks.devices import gpu_memory
 from motionmodel.progress import Progress, silent
 from motionmodel.training import cohort, processes
 from motionmodel.training.checkpoint import CHECKPOINT_FILE
-from motionmodel.training.curves import CURVES_FILE, Point
+from motionmodel.training.curves import CURVES_FILE, OnPoint, Point, unheard
 from motionmodel.training.loop import Samples, Trainer
 from motionmodel.training.recipe import Recipe, recipe_for
 from motionmodel.training.subjects import Subject
@@ -53,7 +53,7 @@ def train_on(
     recipe: Recipe,
     out: Path,
     progress: Progress = silent,
-    on_point: Callable[[Point], None] = lambda point: None,
+    on_point: OnPoint = unheard,
 ) -> list[Point]:
     """Train ``network`` on prepared subjects, or resume that, and write its weights and curves in ``out``."""
     make = partial(pkgutil.resolve_name(entry_named(network.method).sampler), config=network.config)
@@ -86,14 +86,9 @@ def train(
     overrides: Overrides = NO_OVERRIDES,
     device: str | None = None,
     progress: Progress = silent,
-    on_point: Callable[[Point], None] = lambda point: None,
+    on_point: OnPoint = unheard,
 ) -> base.Network:
-    """Train the network ``method`` on ``subjects``, or without any on phantoms. Calling it again resumes.
-
-    Args:
-        subjects: One folder of subjects, or each subject's file or folder.
-        cache: For the prepared subjects; by default ``cache`` in ``out``.
-    """
+    """Train the network ``method`` on ``subjects``, or without any on phantoms. Calling it again resumes."""
     recipe, cache = recipe or recipe_for(method), cache or out / "cache"
     _check_folder(out)
     network = _untrained(method, recipe)
@@ -115,7 +110,7 @@ def train_shipped(
     cache: Path | None = None,
     device: str | None = None,
     progress: Progress = silent,
-    on_point: Callable[[Point], None] = lambda point: None,
+    on_point: OnPoint = unheard,
 ) -> None:
     """Make all the shipped weights again, as NAME.safetensors in ``out``. Calling it again resumes."""
     cache = cache or out / "cache"

@@ -20,7 +20,6 @@ import numpy as np
 import torch
 from torch.utils.data import DataLoader, Dataset
 
-from motionmodel.cli.reporting import is_worker
 from motionmodel.errors import InputError
 from motionmodel.networks.base import Batch, Network, Stage
 from motionmodel.networks.blocks import BatchNorm
@@ -28,9 +27,9 @@ from motionmodel.networks.devices import gpu_memory
 from motionmodel.progress import Progress, silent
 from motionmodel.training import processes
 from motionmodel.training.checkpoint import CHECKPOINT_FILE, Checkpoint, Position, snapshot
-from motionmodel.training.curves import CURVES_FILE, Point, write_curves
+from motionmodel.training.curves import CURVES_FILE, OnPoint, Point, unheard, write_curves
 from motionmodel.training.optimiser_step import OptimiserStep
-from motionmodel.training.recipe import Recipe
+from motionmodel.training.recipe import NO_LOADER_PROCESSES, Recipe
 
 _WARM_UP_STEPS = 30
 _CHECKS_ON_PLATEAU = 3
@@ -131,7 +130,7 @@ class Trainer:
     folder: Path
     run: dict[str, Any]
     progress: Progress = silent
-    on_point: Callable[[Point], None] = lambda point: None
+    on_point: OnPoint = unheard
     fine_tuning: bool = False
 
     def train(self) -> list[Point]:
@@ -184,11 +183,9 @@ class Trainer:
         """This process's share of the batch of each step."""
         recipe, device = self.recipe, self.network.device
         workers = recipe.workers if recipe.workers >= 0 else _GPU_WORKERS * (device.type == "cuda")
-        if is_worker():  # Slicer's Python is a launcher, and Cancel would not reach the processes that it started.
-            workers = 0
         whole = (range(step * recipe.batch, (step + 1) * recipe.batch) for step in steps)
         own = (numbers[processes.rank() :: processes.count()] for numbers in whole)
-        return _batches(self.training, own, device, workers)
+        return _batches(self.training, own, device, 0 if NO_LOADER_PROCESSES.is_set() else workers)
 
     def _run_stage(self, stage: Stage, steps: range, asked: threading.Event) -> None:
         """``steps`` are the stage's numbers within the whole training."""

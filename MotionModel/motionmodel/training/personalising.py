@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-import json
-import shutil
 import tempfile
-from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -14,53 +11,26 @@ import numpy as np
 
 from motionmodel.errors import InputError
 from motionmodel.imaging import Series
-from motionmodel.io.atomic import atomic_folder
-from motionmodel.io.images import NO_OVERRIDES, Overrides, read_series, require_geometry
-from motionmodel.io.models import read_model
-from motionmodel.modelling.placement import read_placement
 from motionmodel.motion import PatientModel
 from motionmodel.networks import base
-from motionmodel.networks.catalogue import NETWORKS, WEIGHTS_FILE, entry_named, weights_file
-from motionmodel.networks.devices import gpu_memory, network_device
+from motionmodel.networks.catalogue import NETWORKS, entry_named
+from motionmodel.networks.devices import gpu_memory
 from motionmodel.networks.patient import patient_network
 from motionmodel.progress import Progress, part_of, silent
 from motionmodel.training import slice_fit
 from motionmodel.training.cine_samples import cine_sample
 from motionmodel.training.cohort import series_subject
-from motionmodel.training.curves import CURVES_FILE, Point, write_curves
+from motionmodel.training.comparison import PersonaliseResult
+from motionmodel.training.curves import OnPoint, Point, unheard
 from motionmodel.training.loop import Samples, Trainer, evaluate
 from motionmodel.training.recipe import recipe_for
 from motionmodel.training.samples import motion_sample
 
-ORIGINAL_FILE = "original.safetensors"
-SUMMARY_FILE = "summary.json"
-STEPS = 240
-
+_STEPS = 240
 _LATER_SHARE = 0.3
 _LEAST_VOLUMES = 4
 _JUDGED_SAMPLES = 64
-_LEAST_GAIN = 0.02
 _RATES = {"small": 0.001, "paper": 1e-5}
-
-
-@dataclass(frozen=True)
-class Comparison:
-    """Mean errors on the held-out part, and what they were ``measured_against``."""
-
-    method: str
-    before_mm: float
-    after_mm: float
-    unmoved_mm: float
-    measured_against: str
-
-    @property
-    def recommended(self) -> str:
-        """``personalised`` if that is clearly better, and otherwise ``original``."""
-        return "personalised" if self.after_mm < (1 - _LEAST_GAIN) * self.before_mm else "original"
-
-    @property
-    def recommended_weights(self) -> str:
-        return WEIGHTS_FILE if self.recommended == "personalised" else ORIGINAL_FILE
 
 
 @dataclass(frozen=True)
@@ -122,10 +92,10 @@ def personalise(
     series: Series,
     model: PatientModel | None = None,
     setup: np.ndarray | None = None,
-    steps: int = STEPS,
+    steps: int | None = None,
     progress: Progress = silent,
-    on_point: Callable[[Point], None] = lambda point: None,
-) -> tuple[Comparison, list[Point]]:
+    on_point: OnPoint = unheard,
+) -> tuple[PersonaliseResult, list[Point]]:
     """Fine-tune ``network`` in place on a 4D image, or on a cine; for 3D motion that needs the patient's ``model``.
 
     The last 30% is held out; of the phases of a single breath, every fourth. It has no say in the weights.
@@ -138,6 +108,7 @@ def personalise(
     in_plane = entry_named(network.method).job == "in-plane"
     if series.kind == "cine" and not in_plane and (model is None or not model.is_3d):
         raise InputError(f"{series.source.name} is a cine. Give the patient's volume too, as a --model from `fit`.")
+    steps = _STEPS if steps is None else steps
     rate = _RATES[network.record.get("recipe", {}).get("size", "small")]
     settings = {"steps": steps, "learning_rate": rate, "check_every": max(steps // 8, 1), "checked_samples": 32}
     recipe = recipe_for(network.method, settings | {"workers": 0}, "The command")
@@ -153,40 +124,8 @@ def personalise(
         curves = Trainer(learner, task.training, held_out, recipe, Path(work), {}, progress, on_point, True).train()
         after = evaluate(learner, held_out, _JUDGED_SAMPLES, recipe.batch)
     before_mm, after_mm = round(before["error_mm"], 3), round(after["error_mm"], 3)
-    comparison = Comparison(network.method, before_mm, after_mm, round(after["unmoved_mm"], 3), task.measured_against)
-    network.record |= {"data": "patient", "error_mm": comparison.after_mm, "unmoved_mm": comparison.unmoved_mm}
-    return comparison, curves
-
-
-def personalise_files(
-    image: Path,
-    out: Path,
-    method: str | None = None,
-    weights: Path | None = None,
-    model: Path | None = None,
-    setup: Path | None = None,
-    steps: int = STEPS,
-    overrides: Overrides = NO_OVERRIDES,
-    device: str | None = None,
-    progress: Progress = silent,
-    on_point: Callable[[Point], None] = lambda point: None,
-) -> Comparison:
-    """Write in ``out`` the personalised weights, a copy of the original ones, the curves and the comparison.
-
-    ``method`` is by default that of ``weights``, or else ``cvae``.
-    """
-    original = weights_file(method or "cvae", weights)
-    names = (WEIGHTS_FILE, ORIGINAL_FILE, CURVES_FILE, SUMMARY_FILE)
-    with atomic_folder(out, (image, original, model, setup), names) as folder:
-        chosen = network_device(device)
-        network = base.load_method(method, weights, chosen) if method else base.load(original, chosen)
-        patient, series = read_model(model) if model else None, read_series(image, overrides, progress)
-        require_geometry(series, need_orientation=patient is not None)
-        placement = read_placement(patient, setup, series.source, device, progress)
-        comparison, curves = personalise(network, series, patient, placement, steps, progress, on_point)
-        base.save(network, folder / WEIGHTS_FILE)
-        shutil.copyfile(original, folder / ORIGINAL_FILE)
-        write_curves(folder / CURVES_FILE, curves)
-        advice = {"recommended": comparison.recommended, "recommended_weights": comparison.recommended_weights}
-        (folder / SUMMARY_FILE).write_text(json.dumps(asdict(comparison) | advice, indent=2) + "\n", encoding="utf-8")
-    return comparison
+    errors = PersonaliseResult(
+        network.method, before_mm, after_mm, round(after["unmoved_mm"], 3), task.measured_against
+    )
+    network.record |= {"data": "patient", "error_mm": errors.after_mm, "unmoved_mm": errors.unmoved_mm}
+    return errors, curves

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -11,6 +12,10 @@ from typing import Any
 from motionmodel.errors import InputError
 from motionmodel.io.limits import read_text
 from motionmodel.networks.catalogue import changed, entry_named
+
+NO_LOADER_PROCESSES = threading.Event()
+"""Set it in a process that must start no others, whatever ``workers`` a recipe has. Slicer's Python is a launcher, and
+Cancel would not reach them."""
 
 _CHOICES = {
     "size": ("small", "paper"),

@@ -16,7 +16,7 @@ def _named_files(pairs: list[str]) -> dict[str, Path]:
     for pair in pairs:
         name, _, path = pair.partition("=")
         if not path:
-            raise InputError(f"--weights {pair} does not say whose they are. Write it as cvae={pair}.")
+            raise InputError(f"--weights {pair} does not say whose they are.", f"write it as cvae={pair}")
         files[name.strip().lower()] = Path(path).expanduser()
     return files
 
@@ -55,30 +55,14 @@ def command(
     device: options.Device = None,
 ) -> None:
     """Score methods side by side on your subjects or on phantoms, or repeat one of the papers' studies."""
-    from functools import partial
+    from motionmodel.evaluation.summary import summary_lines
+    from motionmodel.workflows.evaluating import EvaluateRequest, evaluate
 
-    from motionmodel.evaluation.folders import Reading
-    from motionmodel.evaluation.jobs import Phantoms, evaluate, evaluate_files
-    from motionmodel.evaluation.method_configs import Training
-    from motionmodel.evaluation.running import Protocol
-    from motionmodel.evaluation.summary import PAGE_FILE, summary_lines
-
-    if subjects and (phantoms, seed, contrast) != (None, None, None):
-        raise InputError("--phantoms, --seed and --contrast replace the subjects. Give one or the other.")
-    training = Training(weights=_named_files(weights or []), recipe=recipe, steps=steps, cache=cache)
+    what = out, tuple(subjects or ()), tuple(method or ()), study
+    scoring = tuple(horizon or ()), tuple(targets or ()), model_from, duration, warm_up, samples
+    networks, given = (train, _named_files(weights or []), recipe, steps, cache), options.overrides(spacing, interval)
     with progress_display() as progress:
-        run = partial(
-            evaluate,
-            subjects or Phantoms(phantoms or Phantoms.count, seed or 0, (contrast or Phantoms.contrast).lower()),
-            method or (),
-            study.lower(),
-            protocol=Protocol(horizon or Protocol.horizons_ms, warm_up, samples, targets or ()),
-            reading=Reading(options.overrides(spacing, interval), model_from and model_from.lower(), duration, device),
-            training=training,
-            train=train,
-            progress=progress,
-        )
-        found = evaluate_files(out, run, (*(subjects or ()), recipe, *training.weights.values()))
+        found = evaluate(EvaluateRequest(*what, *scoring, phantoms, seed, contrast, *networks, given, device), progress)
     for line in summary_lines(found.summary):
         say(line)
-    say(f"Wrote the tables and {PAGE_FILE} in {out}.")
+    say(f"Wrote the tables and {found.page.name} in {out}.")

@@ -27,13 +27,12 @@ def command(
     device: Device = None,
 ) -> None:
     """Fine-tune a network on one patient, and say whether that helped on breaths that it has not seen."""
-    from motionmodel.training.personalising import STEPS, personalise_files
+    from motionmodel.workflows.training import PersonaliseRequest, personalise
 
-    given, steps = overrides(spacing, interval, plane, series), STEPS if steps is None else steps
+    given = overrides(spacing, interval, plane, series)
+    request = PersonaliseRequest(image, out, method, weights, model, setup, steps, given, device)
     with progress_display() as progress:
-        found = personalise_files(
-            image, out, method and method.lower(), weights, model, setup, steps, given, device, progress, report_point
-        )
+        found = personalise(request, progress, report_point)
     say(
         f"The error was {found.before_mm:.2f} mm before and {found.after_mm:.2f} mm after ({found.unmoved_mm:.2f} mm "
         f"unmoved), against {found.measured_against}."

@@ -7,7 +7,6 @@ import typer
 
 from motionmodel.cli.options import Device, Interval, Spacing, overrides
 from motionmodel.cli.reporting import emit, is_worker, progress_display, say
-from motionmodel.errors import InputError
 
 if TYPE_CHECKING:
     from motionmodel.training.curves import Point
@@ -44,27 +43,22 @@ def command(
     device: Device = None,
 ) -> None:
     """Train a network on your own subjects, or on simulated ones. Repeat the command to resume."""
-    from motionmodel.networks.catalogue import WEIGHTS_FILE
-    from motionmodel.training.jobs import train, train_shipped
-    from motionmodel.training.recipe import read_recipe
+    from motionmodel.workflows.training import TrainRequest, train
 
-    method = method.lower()
+    if is_worker():
+        from motionmodel.training.recipe import NO_LOADER_PROCESSES
+
+        NO_LOADER_PROCESSES.set()
+    given = overrides(spacing, interval)
+    request = TrainRequest(out, tuple(subjects or ()), method, recipe, steps, seed, cache, given, device)
     try:
         with progress_display() as progress:
-            if method == "shipped":
-                if subjects or recipe or steps is not None or seed is not None:
-                    raise InputError("--method shipped has its own phantoms and recipes. Give it only --out.")
-                train_shipped(out, cache, device, progress, report_point)
-                say(f"Wrote the weights of every network in {out}.")
-                return
-            settings = read_recipe(method, recipe, steps=steps, seed=seed)
-            given = overrides(spacing, interval)
-            record = train(method, out, subjects or (), settings, cache, given, device, progress, report_point).record
+            found = train(request, progress, report_point)
     except KeyboardInterrupt:
         say("Stopped. Repeat the command to resume.")
         raise
     if os.environ.get("RANK", "0") != "0":  # Of the processes that torchrun starts, the first speaks for all.
         return
-    say(f"Wrote {out / WEIGHTS_FILE}.")
-    if record["error_mm"] is not None:
-        say(f"Held-out error: {record['error_mm']:.2f} mm, against {record['unmoved_mm']:.2f} mm unmoved.")
+    say(f"Wrote the weights of every network in {out}." if found.weights == out else f"Wrote {found.weights}.")
+    if found.error_mm is not None:
+        say(f"Held-out error: {found.error_mm:.2f} mm, against {found.unmoved_mm:.2f} mm unmoved.")

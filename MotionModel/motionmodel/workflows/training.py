@@ -1,0 +1,105 @@
+"""Training a network on many subjects, and fine-tuning one on a patient."""
+
+import json
+import shutil
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from motionmodel.errors import InputError, omit
+from motionmodel.io.atomic import atomic_folder
+from motionmodel.io.images import NO_OVERRIDES, Overrides, read_series, require_geometry
+from motionmodel.io.models import read_model
+from motionmodel.modelling.placement import read_placement
+from motionmodel.networks.catalogue import WEIGHTS_FILE, weights_file
+from motionmodel.progress import Progress, silent
+from motionmodel.training.comparison import ORIGINAL_FILE
+from motionmodel.training.comparison import PersonaliseResult as PersonaliseResult
+from motionmodel.training.curves import CURVES_FILE, OnPoint, unheard, write_curves
+from motionmodel.training.recipe import read_recipe
+
+SUMMARY_FILE = "summary.json"
+
+
+@dataclass(frozen=True)
+class TrainRequest:
+    """``steps`` and ``seed`` replace the recipe's. The ``method`` "shipped" makes all the shipped weights again.
+
+    Attributes:
+        subjects: One folder of subjects, or each subject's file or folder. Without any, phantoms.
+        cache: For the prepared subjects; by default ``cache`` in ``out``.
+    """
+
+    out: Path
+    subjects: tuple[Path, ...] = ()
+    method: str = "cvae"
+    recipe: Path | None = None
+    steps: int | None = None
+    seed: int | None = None
+    cache: Path | None = None
+    overrides: Overrides = NO_OVERRIDES
+    device: str | None = None
+
+
+@dataclass(frozen=True)
+class TrainResult:
+    """The ``weights`` file, or the folder of them all, and the held-out errors of the best ``curves.Point``."""
+
+    weights: Path
+    error_mm: float | None = None
+    unmoved_mm: float | None = None
+
+
+def train(request: TrainRequest, progress: Progress = silent, notify: OnPoint = unheard) -> TrainResult:
+    """Train, and ``notify`` each point of the learning curves. The same request resumes."""
+    from motionmodel.training import jobs
+
+    method, out, cache, device = request.method.lower(), request.out, request.cache, request.device
+    if method == "shipped":
+        if given := [name for name in ("subjects", "recipe", "steps", "seed") if vars(request)[name] not in (None, ())]:
+            raise InputError("The shipped weights have their own phantoms, recipes, steps and seeds.", omit(given[-1]))
+        jobs.train_shipped(out, cache, device, progress, notify)
+        return TrainResult(out)
+    recipe = read_recipe(method, request.recipe, steps=request.steps, seed=request.seed)
+    network = jobs.train(method, out, request.subjects, recipe, cache, request.overrides, device, progress, notify)
+    return TrainResult(out / WEIGHTS_FILE, network.record["error_mm"], network.record["unmoved_mm"])
+
+
+@dataclass(frozen=True)
+class PersonaliseRequest:
+    """``image`` is a 4D image, or a cine with its ``model``. ``method`` is by default that of ``weights``, or cvae."""
+
+    image: Path
+    out: Path
+    method: str | None = None
+    weights: Path | None = None
+    model: Path | None = None
+    setup: Path | None = None
+    steps: int | None = None
+    overrides: Overrides = NO_OVERRIDES
+    device: str | None = None
+
+
+def personalise(
+    request: PersonaliseRequest, progress: Progress = silent, notify: OnPoint = unheard
+) -> PersonaliseResult:
+    """Write in ``out`` the personalised weights, a copy of the original ones, the curves and the summary."""
+    from motionmodel.networks import base, devices
+    from motionmodel.training import personalising
+
+    method, weights = request.method and request.method.lower(), request.weights
+    original = weights_file(method or "cvae", weights)
+    names = (WEIGHTS_FILE, ORIGINAL_FILE, CURVES_FILE, SUMMARY_FILE)
+    with atomic_folder(request.out, (request.image, original, request.model, request.setup), names) as folder:
+        device = devices.network_device(request.device)
+        network = base.load_method(method, weights, device) if method else base.load(original, device)
+        model = read_model(request.model) if request.model else None
+        series = read_series(request.image, request.overrides, progress)
+        require_geometry(series, need_orientation=model is not None)
+        setup = read_placement(model, request.setup, series.source, request.device, progress)
+        result, curves = personalising.personalise(network, series, model, setup, request.steps, progress, notify)
+        base.save(network, folder / WEIGHTS_FILE)
+        shutil.copyfile(original, folder / ORIGINAL_FILE)
+        write_curves(folder / CURVES_FILE, curves)
+        advice = {"recommended": result.recommended, "recommended_weights": result.recommended_weights}
+        (folder / SUMMARY_FILE).write_text(json.dumps(asdict(result) | advice, indent=2) + "\n", encoding="utf-8")
+    return result
