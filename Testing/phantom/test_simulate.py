@@ -55,7 +55,7 @@ def test_a_users_volume_follows_a_trace_on_alternating_planes(cli, tmp_path):
         (("--depth", "nan"), "--depth"),
         (("--shift", 0, "nan", 0), "finite"),
         (("--amplitude", 35, "--depth", 2, "--deep-breath", 0), "70 mm"),
-        (("--wall", 20), "without --volume"),
+        (("--wall", 20), "Leave --wall out, or give one with --volume"),
         (("--duration", 3600, "--rate", 30, "--pixel", 0.3), "cine"),
     ],
 )

@@ -107,7 +107,7 @@ def test_the_signal_can_be_edited_and_given_back(cli, slices, tmp_path):
         (("--method", "best"), "Choose from joint, graph"),
         (("--method", "navigator"), "has no navigator"),
         (("--bins", 1), "cannot have 1 bins"),
-        (("--by", "continuous", "--bins", 5), "--bins has no effect"),
+        (("--by", "continuous", "--bins", 5), "has no bins. Leave --bins out"),
         (("--signal", "out/order.csv"), "named for two outputs"),
         (("--signal", "slices/position000.seq.nrrd"), "would overwrite the input"),
         (("--exhales", "marks.csv"), "line 3: give whole numbers"),

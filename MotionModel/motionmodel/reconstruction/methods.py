@@ -92,14 +92,11 @@ def reconstruct(
 
     Most of the time goes into ``find_breathing``. Pass its result to try several methods, or corrected end-exhales.
     """
-    sorter, volumes = sorter_named(method), volumes or Volumes(usual_kind(method))
+    sorter = sorter_named(method)
+    volumes = volumes or Volumes(sorter.usual_kind)
     breathing = slices if isinstance(slices, Breathing) else find_breathing(slices, progress=progress)
     sorting = sorter.sort(breathing, volumes, progress)
     planes = sorted_slices(breathing, sorting, progress)
     progress("Measuring the quality", 0.0)
     quality = measure(breathing, sorting, planes, periodic=volumes.kind == "phase")
     return Reconstruction(as_image(breathing.slab, planes, sorting, volumes), sorting, breathing, quality)
-
-
-def usual_kind(method: str) -> str:
-    return sorter_named(method).usual_kind

@@ -130,3 +130,9 @@ class _Pyramid:
         level = self._levels[0]
         shifts = torch.eye(3, device=self._device)[level.axes] * (_BREATH_VOXELS * level.spacing_mm)
         return [field + shift.view(3, 1, 1, 1) for shift in (*shifts, *-shifts)]
+
+
+def resample_field(field: ForwardField, grid: Grid) -> ForwardField:
+    """The same deformation, interpolated at the voxels of ``grid``."""
+    vectors = regrid(torch.from_numpy(np.moveaxis(field.vectors, -1, 0)), field.grid, grid)
+    return ForwardField(np.moveaxis(vectors.numpy(), 0, -1), grid)

@@ -1,4 +1,4 @@
-"""``reconstruct``, from files to files."""
+"""Sorting a multi-slice acquisition into a 4D image, from files to files."""
 
 from __future__ import annotations
 
@@ -10,7 +10,8 @@ from pathlib import Path
 
 import numpy as np
 
-from motionmodel.errors import InputError
+from motionmodel import reconstruction
+from motionmodel.errors import InputError, omit
 from motionmodel.io.atomic import Inputs, atomic_file
 from motionmodel.io.csv_reader import read_table, words
 from motionmodel.io.folders import SeveralSeriesError
@@ -20,9 +21,45 @@ from motionmodel.io.limits import existing
 from motionmodel.io.tables import write_table
 from motionmodel.progress import Progress, silent
 from motionmodel.reconstruction.breathing import Breathing, Exhales, find_breathing
-from motionmodel.reconstruction.methods import DEFAULT_METHOD, Reconstruction, reconstruct, sorter_named
+from motionmodel.reconstruction.methods import DEFAULT_METHOD, Reconstruction, sorter_named
 from motionmodel.reconstruction.slab import FEWEST_FRAMES, slab_of
 from motionmodel.reconstruction.sorting import Volumes
+
+
+@dataclass(frozen=True)
+class ReconstructRequest:
+    """``slices`` to sort into the sequence ``out``.
+
+    Attributes:
+        by: ``phase``, ``amplitude`` or ``continuous``; by default, what is usual for the ``method``.
+        bins: How many volumes; 10 by default.
+        order: A table to write, of which frame each slice is.
+        signal: A table to write, of the breathing signal and its end-exhales.
+        quality: A JSON file to write, of the quality metrics.
+        exhales: A table of corrected end-exhales, such as an edited ``signal``.
+    """
+
+    slices: Path
+    out: Path
+    method: str = DEFAULT_METHOD
+    by: str | None = None
+    bins: int | None = None
+    order: Path | None = None
+    signal: Path | None = None
+    quality: Path | None = None
+    exhales: Path | None = None
+    overrides: Overrides = NO_OVERRIDES
+
+
+@dataclass(frozen=True)
+class ReconstructResult:
+    """The quality factor of each volume, a ``summary`` in sentences, and ``notes`` of what reading mended."""
+
+    quality_factors: tuple[float, ...]
+    positions: int
+    synthetic_slices: int
+    summary: tuple[str, ...]
+    notes: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -47,30 +84,29 @@ class Outputs:
         return Outputs(**{name: stack.enter_context(atomic_file(path, inputs)) for name, path in wanted.items()})
 
 
-def reconstruct_files(
-    slices: Path,
-    outputs: Outputs,
-    method: str = DEFAULT_METHOD,
-    volumes: Volumes | None = None,
-    exhales: Path | None = None,
-    overrides: Overrides = NO_OVERRIDES,
-    progress: Progress = silent,
-) -> tuple[Reconstruction, tuple[str, ...]]:
-    """Read, sort and write. Returns the result, and the reader's notes. ``exhales`` is read by ``read_exhales``."""
+def reconstruct(request: ReconstructRequest, progress: Progress = silent) -> ReconstructResult:
+    """Read, sort and write. Either every output is written, or none."""
     from threadpoolctl import threadpool_limits
 
-    sorter_named(method)
-    marks = None if exhales is None else read_exhales(exhales)
+    method = request.method.lower()
+    usual_kind = sorter_named(method).usual_kind
+    volumes = Volumes((request.by or usual_kind).lower(), Volumes.count if request.bins is None else request.bins)
+    if volumes.kind == "continuous" and request.bins is not None:
+        raise InputError("A continuous 4D image has no bins.", omit("bins"))
+    outputs = Outputs(request.out, request.order, request.signal, request.quality)
+    marks = None if request.exhales is None else read_exhales(request.exhales)
     # The matrices are small, and threads only get in each other's way.
     with ExitStack() as stack, threadpool_limits(1):
-        staged = outputs.staged(stack, (slices, exhales))
-        headers = open_slices(slices, overrides, progress)
+        staged = outputs.staged(stack, (request.slices, request.exhales))
+        headers = open_slices(request.slices, request.overrides, progress)
         require_geometry(headers.outline())
         slab_of(headers.outline())
-        result = reconstruct(find_breathing(headers.read(progress), marks, progress), method, volumes, progress)
+        breathing = find_breathing(headers.read(progress), marks, progress)
+        result = reconstruction.reconstruct(breathing, method, volumes, progress)
         progress("Writing", 0.0)
         write_outputs(staged, result)
-    return result, headers.notes
+    factors, synthetic = tuple(result.quality.factors.tolist()), result.sorting.synthetic
+    return ReconstructResult(factors, synthetic.shape[1], int(synthetic.sum()), tuple(result.summary), headers.notes)
 
 
 def open_slices(path: Path, overrides: Overrides = NO_OVERRIDES, progress: Progress = silent) -> LazySeries:

@@ -4,6 +4,6 @@ from motionmodel.cli.reporting import say
 
 def command(device: Device = None) -> None:
     """Name the device that jobs will use, after a trial computation on it."""
-    from motionmodel.device import describe_device
+    from motionmodel.workflows import describing
 
-    say(describe_device(device))
+    say(describing.device(describing.DeviceRequest(device)).description)

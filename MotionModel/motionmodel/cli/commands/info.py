@@ -24,11 +24,11 @@ def command(
     time_unit: TimeUnit = None,
 ) -> None:
     """Say what a file or folder holds, and what it lacks."""
-    from motionmodel.io.summary import summarise
+    from motionmodel.workflows.describing import InfoRequest, info
 
     with progress_display() as progress:
         shown = progress if path.is_dir() and not as_json else silent
-        facts = summarise(path, overrides(spacing, interval, plane, series), time_unit, shown)
+        facts = info(InfoRequest(path, overrides(spacing, interval, plane, series), time_unit), shown).facts
     say(json.dumps(facts) if as_json else "\n".join(_lines(facts)))
 
 

@@ -5,7 +5,6 @@ import typer
 
 from motionmodel.cli.options import Interval, Plane, SeriesChoice, Spacing, option, overrides
 from motionmodel.cli.reporting import progress_display, say
-from motionmodel.errors import InputError
 
 
 def command(
@@ -30,16 +29,11 @@ def command(
     series: SeriesChoice = None,
 ) -> None:
     """Sort slices that were filmed in free breathing into a 4D image."""
-    from motionmodel.reconstruction.methods import usual_kind
-    from motionmodel.reconstruction.sorting import Volumes
-    from motionmodel.workflows.reconstructing import Outputs, reconstruct_files
+    from motionmodel.workflows.reconstructing import ReconstructRequest, reconstruct
 
-    method = method.lower()
-    volumes = Volumes((by or usual_kind(method)).lower(), Volumes.count if bins is None else bins)
-    if volumes.kind == "continuous" and bins is not None:
-        raise InputError("--bins has no effect on a continuous 4D image. Leave it out.")
-    outputs, given = Outputs(out, order, signal, quality), overrides(spacing, interval, plane, series)
+    given = overrides(spacing, interval, plane, series)
+    request = ReconstructRequest(slices, out, method, by, bins, order, signal, quality, exhales, given)
     with progress_display() as progress:
-        result, notes = reconstruct_files(slices, outputs, method, volumes, exhales, given, progress)
-    for line in (*result.summary, *notes):
+        result = reconstruct(request, progress)
+    for line in (*result.summary, *result.notes):
         say(line)

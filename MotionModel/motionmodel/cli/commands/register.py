@@ -1,5 +1,3 @@
-from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -7,7 +5,6 @@ import typer
 
 from motionmodel.cli import options
 from motionmodel.cli.reporting import progress_display, say
-from motionmodel.errors import InputError
 
 
 def command(
@@ -28,23 +25,10 @@ def command(
 
     Writes an ITK displacement field u on the grid of REFERENCE, in LPS mm: the point x lies at x + u(x) in OTHER.
     """
-    import numpy as np
+    from motionmodel.workflows.registering import RegisterRequest, register
 
-    from motionmodel.device import describe_device
-    from motionmodel.registration import register
-    from motionmodel.workflows.registering import register_files
-
-    if method.lower() not in ("default", "network"):
-        raise InputError(f"There is no method called '{method}'. Choose from default, network.")
-    chosen: Callable = register
-    if method.lower() == "network":
-        from motionmodel.networks.registering import register_by_network
-
-        chosen = partial(register_by_network, weights=weights)
-    elif weights:
-        raise InputError("Only the network has weights. Add --method network, or leave --weights out.")
-    where = describe_device(device)
+    request = RegisterRequest(reference, other, out, method, weights, options.overrides(spacing, plane=plane), device)
     with progress_display() as progress:
-        field = register_files(reference, other, out, options.overrides(spacing, plane=plane), device, progress, chosen)
-    motion_mm = np.percentile(np.linalg.norm(field.vectors, axis=-1), 99)
-    say(f"Wrote {out}. Tissue moves by up to {motion_mm:.1f} mm (99th percentile). Computed on the {where}.")
+        result = register(request, progress)
+    motion = f"Tissue moves by up to {result.motion_mm:.1f} mm (99th percentile)"
+    say(f"Wrote {out}. {motion}. Computed on the {result.device}.")
