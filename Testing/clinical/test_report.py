@@ -116,7 +116,7 @@ def test_odd_names_stay_text_and_a_patient_is_named_only_when_asked(cli, tmp_pat
     [
         ((), "--drawn-on-phase"),
         (("--drawn-on-phase", 3, "--target", "Liver"), "Choose from: GTV"),
-        (("--drawn-on-phase", 3, "--systematic", 2), "both --systematic and --random"),
+        (("--drawn-on-phase", 3, "--systematic", 2), "the other, even if it is 0, with --random"),
         (("--drawn-on-phase", 3, "--systematic", 2, "--random", 1), "--fractions"),
         (("--systematic", "1,5", "--random", 1), "--systematic cannot be 1,5"),
         (("--window", "70-30"), "the lower one first"),

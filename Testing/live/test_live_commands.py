@@ -6,6 +6,7 @@ import sys
 import threading
 import time
 from contextlib import contextmanager
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -17,7 +18,7 @@ from motionmodel.io.models import write_model
 from motionmodel.live import LOOPBACK, wire
 from motionmodel.live.replay import replay
 from motionmodel.methods.cine import track
-from motionmodel.workflows.streaming import write_request
+from motionmodel.workflows.streaming import serve, write_serve_request
 from Testing.live import rig
 
 FRAMES = 12
@@ -107,7 +108,7 @@ def test_serve_listens_on_loopback_unless_told_otherwise(cli, files, monkeypatch
     ("options", "message"),
     [
         ("--model model", "no target"),
-        ("--landmarks points.mrk.json", "with --drawn-on, or a --model"),
+        ("--landmarks points.mrk.json", "with --drawn-on, or give a 3D model with --model"),
         ("--landmarks points.mrk.json --drawn-on cine.seq.nrrd", "--drawn-on-frame"),
         ("--model model --landmarks points.mrk.json --latency 600 --horizon 600", "over 1000 ms"),
         ("--model model --landmarks points.mrk.json --coordinates xyz", "ras or lps"),
@@ -127,8 +128,9 @@ def test_replay_without_a_server_says_so_and_leaves_no_file(cli, files, tmp_path
     assert not list(tmp_path.iterdir())
 
 
-def test_an_in_plane_result_is_handed_to_serve_with_its_own_reference(cli, tmp_path):
+def test_an_in_plane_result_is_handed_to_serve_with_its_own_reference(tmp_path):
     cine, request = rig.first(3), rig.request()
-    options = write_request(tmp_path, track(cine, None, request.landmarks, request.rois), cine)
-    assert "Stopped after 0" in cli("serve", *options, "--port", 0, "--seconds", 0)
+    served, events = write_serve_request(tmp_path, track(cine, None, request.landmarks, request.rois), cine), []
+    assert serve(replace(served, port=0, seconds=0), notify=events.append).valid == 0
+    assert [(event.host, event.port > 0) for event in events] == [(LOOPBACK, True)]
     assert read_series(tmp_path / "drawn-on.seq.nrrd").images[0].equals(cine.images[0])

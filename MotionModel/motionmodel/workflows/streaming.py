@@ -1,14 +1,19 @@
-"""The files that ``serve`` is given, and ``replay`` from a file to a table."""
+"""``serve`` and ``replay``: tracking live OpenIGTLink images, and sending a recorded cine as a scanner would."""
 
 from __future__ import annotations
 
+import math
+import time
 from collections import deque
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import astuple, dataclass, field
 from pathlib import Path
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
+from motionmodel.errors import InputError, give
 from motionmodel.imaging import Series
 from motionmodel.io.annotations import write_landmarks, write_rois
 from motionmodel.io.atomic import atomic_file
@@ -17,9 +22,13 @@ from motionmodel.io.models import write_model
 from motionmodel.io.tables import write_table
 from motionmodel.io.transforms import write_setup
 from motionmodel.live import LOOPBACK, USUAL_PORT
-from motionmodel.live.replay import Reply, replay
+from motionmodel.live.feed import Feed, Timing
+from motionmodel.live.replay import replay as send_cine
+from motionmodel.live.server import Server
 from motionmodel.motion import TrackedMotion
 from motionmodel.progress import Progress, silent
+from motionmodel.workflows.drawn_on import Annotations
+from motionmodel.workflows.tracking import TrackingFiles, read_inputs
 
 _COLUMNS = ("frame", "time_s", "horizon_ms", "label", "l", "p", "s", "radius95_mm", "ok", "delay_ms", "problem")
 
@@ -46,59 +55,114 @@ def write_request(folder: Path, result: TrackedMotion, cine: Series) -> list[obj
     return [*options, "--drawn-on-phase", result.model.reference_phase]
 
 
-@dataclass
-class Replayed:
-    """How the frames were answered. ``delays_ms`` are those of the valid ones."""
+@dataclass(frozen=True)
+class ServeRequest(TrackingFiles):
+    """Port 0 takes any free one. Transforms are in ``ras`` or ``lps``. Without ``seconds``, only an interrupt stops."""
+
+    timing: Timing = field(default_factory=Timing)
+    host: str = LOOPBACK
+    port: int = USUAL_PORT
+    coordinates: str = "ras"
+    seconds: float | None = None
+
+
+@dataclass(frozen=True)
+class Listening:
+    """The event that says where clients can now connect."""
+
+    host: str
+    port: int
+
+
+@dataclass(frozen=True)
+class ServeResult:
+    """How many frames were answered ``valid`` or ``invalid``, and how many were ``overtaken`` by a newer one."""
+
+    valid: int
+    invalid: int
+    overtaken: int
+
+
+def write_serve_request(folder: Path, result: TrackedMotion, cine: Series) -> ServeRequest:
+    """Write the model, set-up and targets of a tracked ``cine``, and return the request that serves them."""
+    model, landmarks, roi = result.model, None, None
+    if len(result.landmarks):
+        write_landmarks(landmarks := folder / "landmarks.mrk.json", result.landmarks)
+    if result.rois:
+        write_rois(roi := folder / "roi.seg.nrrd", result.rois)
+    if not model.is_3d:
+        firsts = (cine.images[frames[0]] for frames in cine.positions)
+        planes = [model.reference, *(image for image in firsts if not image.grid.matches(model.reference.grid))]
+        write_series(drawn_on := folder / "drawn-on.seq.nrrd", Series(planes, np.arange(float(len(planes)))))
+        return ServeRequest(annotations=Annotations(landmarks, roi, drawn_on, 0))
+    write_model(folder / "model", model)
+    write_setup(folder / "setup.tfm", result.states.setups[-1])
+    annotations = Annotations(landmarks, roi, drawn_on_phase=model.reference_phase)
+    return ServeRequest(model=folder / "model", annotations=annotations, setup=folder / "setup.tfm")
+
+
+def serve(
+    request: ServeRequest, progress: Progress = silent, notify: Callable[[Listening], None] = lambda _: None
+) -> ServeResult:
+    """Track live images, and send back each target's position and a status."""
+    if not (request.annotations.landmarks or request.annotations.roi):
+        raise InputError("There is no target to follow.", give("landmarks", "landmarks"), give("roi", "a region"))
+    feed = Feed(read_inputs(request, request.annotations.drawn_on, progress), request.timing)
+    server = Server(feed, request.host, request.port, request.coordinates)
+    notify(Listening(server.host, server.port))
+    end_s = time.monotonic() + (math.inf if request.seconds is None else request.seconds)
+    with suppress(KeyboardInterrupt), threadpool_limits(1, "blas"):
+        server.run(lambda: time.monotonic() > end_s)
+    return ServeResult(*astuple(server.counts))
+
+
+@dataclass(frozen=True)
+class ReplayRequest:
+    """``host`` and ``port`` are the server's. Its answers go in the table ``out``, if one is given."""
+
+    cine: Path
+    out: Path | None = None
+    host: str = LOOPBACK
+    port: int = USUAL_PORT
+    repeats: int = 1
+    overrides: Overrides = NO_OVERRIDES
+
+
+@dataclass(frozen=True)
+class ReplayResult:
+    """How the frames were answered. ``delay_ms`` is the median and the 99th percentile of the valid ones, if any."""
 
     frames: int
-    oriented: bool = True
-    invalid: int = 0
-    delays_ms: list[float] = field(default_factory=list)
-    last_problem: str = ""
+    valid: int
+    invalid: int
+    delay_ms: tuple[float, ...]
+    last_problem: str
+    is_oriented: bool
 
-    def rows(self, replies: Iterator[Reply]) -> Iterator[tuple[object, ...]]:
-        for reply in replies:
+
+def replay(request: ReplayRequest, progress: Progress = silent) -> ReplayResult:
+    """Stream a recorded cine at its true rate."""
+    cine = read_series(request.cine, request.overrides, progress)
+    require_geometry(cine, need_orientation=False)
+    delays: list[float] = []
+    problems: list[str] = []
+
+    def rows() -> Iterator[tuple[object, ...]]:
+        for reply in send_cine(cine, request.host, request.port, request.repeats, progress):
             answer, when, delay = reply.answer, (reply.frame, round(reply.time_s, 4)), round(reply.delay_ms, 1)
             if not answer.valid:
-                self.invalid, self.last_problem = self.invalid + 1, answer.problem
+                problems.append(answer.problem)
                 yield (*when, *[""] * 6, 0, delay, answer.problem)
                 continue
-            self.delays_ms.append(reply.delay_ms)
+            delays.append(reply.delay_ms)
             for label, position, radius in zip(answer.labels, answer.positions, answer.radii95_mm, strict=True):
                 yield (*when, answer.horizon_ms, label, *position.round(3), radius, 1, delay, "")
 
-    @property
-    def summary(self) -> str:
-        valid = len(self.delays_ms)
-        unanswered = self.frames - valid - self.invalid
-        parts = [f"Sent {self.frames} frame(s): {valid} valid, {self.invalid} invalid, {unanswered} unanswered."]
-        if valid:
-            median, p99 = np.percentile(self.delays_ms, (50, 99))
-            parts.append(f"From image to transform: median {median:.1f} ms, 99th percentile {p99:.1f} ms.")
-        if self.invalid:
-            parts.append(f"The last invalid one: {self.last_problem.rstrip('.')}.")
-        if not self.oriented:
-            parts.append("The cine gives no orientation, so it suits only a server without a model.")
-        return " ".join(parts)
-
-
-def replay_files(
-    cine: Path,
-    out: Path | None = None,
-    host: str = LOOPBACK,
-    port: int = USUAL_PORT,
-    repeats: int = 1,
-    overrides: Overrides = NO_OVERRIDES,
-    progress: Progress = silent,
-) -> Replayed:
-    """Read a cine and ``replay`` it. The answers go in the table ``out``, if one is given."""
-    series = read_series(cine, overrides, progress)
-    require_geometry(series, need_orientation=False)
-    replayed = Replayed(repeats * len(series), "orientation" not in series.source.missing)
-    rows = replayed.rows(replay(series, host, port, repeats, progress))
-    if out is None:
-        deque(rows, maxlen=0)
+    if request.out is None:
+        deque(rows(), maxlen=0)
     else:
-        with atomic_file(out, [cine]) as file:
-            write_table(file, _COLUMNS, rows)
-    return replayed
+        with atomic_file(request.out, [request.cine]) as file:
+            write_table(file, _COLUMNS, rows())
+    delay_ms = tuple(np.percentile(delays, (50, 99)).tolist()) if delays else ()
+    frames, is_oriented = request.repeats * len(cine), "orientation" not in cine.source.missing
+    return ReplayResult(frames, len(delays), len(problems), delay_ms, "".join(problems[-1:]), is_oriented)

@@ -20,8 +20,17 @@ def command(
     series: SeriesChoice = None,
 ) -> None:
     """Stream a recorded cine over OpenIGTLink, at its true rate."""
-    from motionmodel.workflows.streaming import replay_files
+    from motionmodel.workflows.streaming import ReplayRequest, replay
 
+    request = ReplayRequest(cine, out, host, port, repeat, overrides(spacing, interval, plane, series))
     with progress_display() as progress:
-        replayed = replay_files(cine, out, host, port, repeat, overrides(spacing, interval, plane, series), progress)
-    say(replayed.summary)
+        result = replay(request, progress)
+    unanswered = result.frames - result.valid - result.invalid
+    parts = [f"Sent {result.frames} frame(s): {result.valid} valid, {result.invalid} invalid, {unanswered} unanswered."]
+    if result.delay_ms:
+        parts.append("From image to transform: median {:.1f} ms, 99th percentile {:.1f} ms.".format(*result.delay_ms))
+    if result.invalid:
+        parts.append(f"The last invalid one: {result.last_problem.rstrip('.')}.")
+    if not result.is_oriented:
+        parts.append("The cine gives no orientation, so it suits only a server without a model.")
+    say(" ".join(parts))

@@ -19,7 +19,7 @@ def _numbers(option: str, text: str | None, counts: tuple[int, ...], example: st
     except ValueError:
         values = ()
     if len(values) not in counts:
-        raise InputError(f"{option} cannot be {text}. Give it as {example}.")
+        raise InputError(f"{option} cannot be {text}.", f"give it as {example}")
     return values if len(values) > 1 else values[0]
 
 
@@ -77,8 +77,7 @@ def command(
     """Compare an ITV, gating and tracking, with margins and dose, on one page."""
     from motionmodel.clinical.case import Choices
     from motionmodel.clinical.gating import Gate
-    from motionmodel.clinical.wording import flags
-    from motionmodel.workflows.reporting import CaseFiles, report_files
+    from motionmodel.workflows.reporting import ReportRequest, report
 
     errors = "one standard deviation in mm, such as 1.5, or three, as 1.5,2,2.5"
     choices = Choices(
@@ -90,27 +89,34 @@ def command(
         penumbra,
         isodose,
     )
-    files = CaseFiles(
+    request = ReportRequest(
         source,
-        phases=phases or (),
+        out,
+        phases=tuple(phases or ()),
         roi=roi,
         landmarks=landmarks,
         drawn_on_phase=drawn_on_phase,
         target=target,
-        organs=organ or None,
-        excluded=exclude_phase or (),
+        organs=tuple(organ) if organ else None,
+        exclude_phases=tuple(exclude_phase or ()),
         edits=_edits(edit or []),
         planning_itv=planning_itv,
         dose=dose,
         plan=plan,
         photons=photons,
+        choices=choices,
+        occupancy_percent=occupancy,
+        patient=patient,
+        export=export,
+        dicom=dicom,
         overrides=overrides(spacing, series=series),
+        device=device,
     )
     with progress_display() as progress:
-        report = report_files(files, out, choices, occupancy, patient, export, dicom, device, progress)
-    for flag in flags(report.found, report.choices):
+        result = report(request, progress)
+    for flag in result.flags:
         say(f"Note: {flag}")
-    if report.plans and report.choices.recipe is None:
+    if result.lacks_recipe:
         say("There is no PTV without --systematic, --random and --fractions.")
-    about = f" on {motion.name!r}" if (motion := report.found.motion) else ""
+    about = f" on {result.target!r}" if result.target is not None else ""
     say(f"Wrote the report{about}{', and its files' * bool(export)}.")

@@ -1,3 +1,4 @@
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated
 
@@ -6,7 +7,6 @@ import typer
 from motionmodel.cli import options
 from motionmodel.cli.options import DRAWN, option
 from motionmodel.cli.reporting import progress_display, say
-from motionmodel.errors import InputError
 from motionmodel.live import LOOPBACK, USUAL_PORT
 
 _TIMING, _NETWORK = "Timing", "Network"
@@ -48,39 +48,32 @@ def command(
     device: options.Device = None,
 ) -> None:
     """Track live OpenIGTLink images, and send back each target's position and a status."""
-    import time
-    from contextlib import suppress
-
-    from threadpoolctl import threadpool_limits
-
-    from motionmodel.live.feed import Feed, Timing
-    from motionmodel.live.server import Server
+    from motionmodel.live.feed import Timing
     from motionmodel.workflows.drawn_on import Annotations
-    from motionmodel.workflows.tracking import TrackingFiles, read_inputs
+    from motionmodel.workflows.streaming import Listening, ServeRequest, serve
 
-    timing = Timing(latency, horizon, max_age, stamp_on_arrival)
-    if not (landmarks or roi):
-        raise InputError("There is no target to follow. Give --landmarks or --roi.")
-    drawn = Annotations(landmarks, roi, drawn_on, drawn_on_frame, drawn_on_phase)
-    given = options.overrides(spacing, interval, plane, series)
-    files = TrackingFiles(
+    request = ServeRequest(
+        Timing(latency, horizon, max_age, stamp_on_arrival),
+        host,
+        port,
+        coordinates.lower(),
+        seconds,
         model=model,
-        annotations=drawn,
+        annotations=Annotations(landmarks, roi, drawn_on, drawn_on_frame, drawn_on_phase),
         setup=setup,
         method=method.lower(),
         weights=weights,
         correct=correct,
-        overrides=given,
+        overrides=options.overrides(spacing, interval, plane, series),
         device=device,
     )
-    with progress_display() as progress:
-        request = read_inputs(files, drawn_on, progress)
-    server = Server(Feed(request, timing), host, port, coordinates.lower())
-    say(f"Listening on {server.host}:{server.port}. Transforms are in {coordinates.upper()}.")
-    if not server.host.startswith("127."):
-        say("OpenIGTLink has no password or encryption: anyone who reaches this address can send and see images.")
-    started = time.monotonic()
-    with suppress(KeyboardInterrupt), threadpool_limits(1, "blas"):
-        server.run(lambda: seconds is not None and time.monotonic() - started > seconds)
-    counts = server.counts
+
+    def announce(at: Listening) -> None:
+        display.close()
+        say(f"Listening on {at.host}:{at.port}. Transforms are in {coordinates.upper()}.")
+        if not at.host.startswith("127."):
+            say("OpenIGTLink has no password or encryption: anyone who reaches this address can send and see images.")
+
+    with ExitStack() as display:
+        counts = serve(request, display.enter_context(progress_display()), announce)
     say(f"Stopped after {counts.valid} valid frame(s), {counts.invalid} invalid, and {counts.overtaken} overtaken.")
