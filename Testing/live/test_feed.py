@@ -45,7 +45,7 @@ def test_without_a_model_a_feed_that_starts_at_inhale_is_measured_from_the_recor
     assert np.linalg.norm(rig.truth(inhale)[2] - rig.truth(0)[2]) > 10
     assert answer.positions[2, 1:] == pytest.approx(rig.truth(inhale)[2, 1:], abs=1.0)
     assert "in-plane only" in answer.statement
-    with pytest.raises(InputError, match="not in a plane of --drawn-on"):
+    with pytest.raises(InputError, match="not in a plane that was drawn on"):
         feed.follow(scanner().patient.image(scanner().patient.plane("coronal")), START_S + 1)
 
 

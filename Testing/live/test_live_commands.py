@@ -74,7 +74,7 @@ def test_replay_keeps_the_cines_own_uneven_clock_for_a_server_that_never_answers
     cine, packets = Series(rig.cine().images[:4], np.array([0, 0.1, 0.15, 0.35])), []
 
     def listen():
-        decoder, (connection, _) = wire.Decoder(), listener.accept()
+        decoder, (connection, _) = wire.PacketDecoder(), listener.accept()
         with connection:
             connection.settimeout(20)
             while data := connection.recv(2**16):
@@ -124,7 +124,7 @@ def test_replay_without_a_server_says_so_and_leaves_no_file(cli, files, tmp_path
         reserved.bind((LOOPBACK, 0))
         port = reserved.getsockname()[1]
         said = cli("replay", files / "cine.seq.nrrd", "--port", port, "--out", tmp_path / "a.csv", status=2)
-    assert "Start `motionmodel serve` first" in said
+    assert "Start a server with `serve`, or check that --port" in said
     assert not list(tmp_path.iterdir())
 
 

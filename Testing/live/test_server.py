@@ -61,11 +61,11 @@ def test_the_newest_frame_wins():
         for frame in range(13):
             scanner.send_frame(rig.cine().images[frame], last := time.time())
             assert feed.busy.wait(20)
-        until(lambda: server.counts.overtaken == 11)
+        until(lambda: server.counts["overtaken"] == 11)
         feed.go.set()
         answer = rig.awaited(scanner, lambda answer: abs(answer.stamp_s - last) < 1e-5)
     assert answer.positions[2] == pytest.approx(rig.truth(12)[2], abs=1.0)
-    assert (server.counts.valid, server.counts.invalid) == (2, 0)
+    assert (server.counts["valid"], server.counts["invalid"]) == (2, 0)
 
 
 def test_a_position_lapses_even_while_a_frame_is_taking_long():

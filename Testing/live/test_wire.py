@@ -19,7 +19,7 @@ FLIP = np.diag([-1.0, -1, 1, 1])
 
 
 def received(data):
-    (packet,) = wire.Decoder().feed(data)
+    (packet,) = wire.PacketDecoder().feed(data)
     return wire.unpack_image(packet)
 
 
@@ -80,7 +80,10 @@ def test_a_changed_pixel_fails_the_crc():
 
 @given(st.integers(1, 400))
 def test_messages_are_found_however_the_stream_is_cut(piece):
-    data, decoder = wire.pack_request("GET_STATUS") + 2 * wire.pack_image(Volume(PIXELS, GRID), 1.0), wire.Decoder()
+    data, decoder = (
+        wire.pack_request("GET_STATUS") + 2 * wire.pack_image(Volume(PIXELS, GRID), 1.0),
+        wire.PacketDecoder(),
+    )
     packets = [packet for start in range(0, len(data), piece) for packet in decoder.feed(data[start : start + piece])]
     assert [packet.kind for packet in packets] == ["GET_STATUS", "IMAGE", "IMAGE"]
     assert np.array_equal(wire.unpack_image(packets[2]).data, PIXELS)
@@ -92,7 +95,7 @@ def test_a_garbled_description_gives_a_frame_or_an_input_error(place, garble):
     data[place : place + len(garble)] = garble
     data[50:58] = bytes(8)  # With no CRC, the garble reaches the parser.
     with suppress(InputError):
-        for packet in wire.Decoder().feed(bytes(data)):
+        for packet in wire.PacketDecoder().feed(bytes(data)):
             assert packet.kind != "IMAGE" or wire.unpack_image(packet).grid.is_slice
 
 
@@ -100,7 +103,7 @@ def test_a_garbled_description_gives_a_frame_or_an_input_error(place, garble):
 def test_any_labels_come_back_each_with_its_own_position(labels):
     positions, reader = np.arange(3.0 * len(labels)).reshape(-1, 3), wire.AnswerReader()
     data = wire.pack_answer(Answer(5.0, "", tuple(labels), positions, np.ones(len(labels))), "ras")
-    *_, answer = map(reader.take, wire.Decoder().feed(data))
+    *_, answer = map(reader.take, wire.PacketDecoder().feed(data))
     assert (answer.labels, answer.positions.tolist()) == (tuple(labels), positions.tolist())
 
 
@@ -110,5 +113,5 @@ def test_the_most_targets_with_the_longest_names_fit_in_one_answer():
     with pytest.raises(InputError, match="short names"):
         wire.check_labels(('"' * 99,) * count)
     answer = Answer(5.0, "", labels, np.zeros((count, 3)), np.full(count, 123.456))
-    *_, back = map(wire.AnswerReader().take, wire.Decoder().feed(wire.pack_answer(answer, "lps")))
+    *_, back = map(wire.AnswerReader().take, wire.PacketDecoder().feed(wire.pack_answer(answer, "lps")))
     assert len(back.positions) == count

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -31,7 +31,7 @@ class Plan:
     """An option, with its PTV where there is a recipe and a contour to make one from."""
 
     option: margins.Option
-    ptv: Shape | None
+    ptv: Shape | None = field(repr=False)
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +39,7 @@ class Doses:
     """For each structure, the target first, a DVH for each of ``deliveries``."""
 
     deliveries: tuple[str, ...]
-    structures: dict[str, list[Dvh]]
+    structures: dict[str, list[Dvh]] = field(repr=False)
 
     @property
     def levels_gy(self) -> np.ndarray:
@@ -68,7 +68,7 @@ class Assessment:
         if case.planning_itv:
             check_same_space(case.planning_itv.mask.source, case.model.reference.source)
         self.phases: Phases | None = None
-        if case.model.evidence in ("4d", "pair") or case.excluded or case.edits or case.images:
+        if case.model.has_measured_breath or case.excluded or case.edits or case.images:
             self.phases = Phases(case.model, case.images, case.excluded)
         region = case.target_region()
         self.review: PhaseReview | None = None
@@ -111,9 +111,7 @@ class Assessment:
         if case.result is None:
             require_phases(case.model)
             return None
-        if case.model.evidence not in ("4d", "pair"):
-            require_breathing(case.result)
-        with self._optional():
+        with self._optional() if case.model.has_measured_breath else nullcontext():
             require_breathing(case.result)
             return replace(case.result, landmarks=case.landmarks, rois=tuple(case.rois))
         return None
@@ -198,8 +196,8 @@ class Assessment:
         structures = {self.target.name: dvhs(dose, self.target, list(beams.values()), progress)}
         if structures[self.target.name][0].covered < 1:
             raise InputError(
-                f"{dose.source.name} does not cover everywhere that {self.target.name!r} goes. Give the dose that "
-                "was planned on these images, on a larger grid if need be."
+                f"{dose.source.name} does not cover everywhere that {self.target.name!r} goes.",
+                "give the dose that was planned on these images, on a larger grid if need be",
             )
         for organ in self.organs:
             with self._optional():

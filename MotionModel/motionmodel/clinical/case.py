@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from motionmodel.clinical.gating import Gate
 from motionmodel.clinical.margins import PerAxis, Recipe
-from motionmodel.errors import InputError
+from motionmodel.errors import InputError, give
 from motionmodel.imaging import Landmarks, Roi, Series
 from motionmodel.io.dicom.rt_dose import PlannedDose
 from motionmodel.motion import PatientModel, TrackedMotion
@@ -38,17 +38,17 @@ class Case:
         planning_itv: As it was planned, and not carried anywhere. By default it is made from the phases.
     """
 
-    model: PatientModel
-    result: TrackedMotion | None = None
-    landmarks: Landmarks = Landmarks()
-    rois: Sequence[Roi] = ()
-    images: Series | None = None
+    model: PatientModel = field(repr=False)
+    result: TrackedMotion | None = field(default=None, repr=False)
+    landmarks: Landmarks = field(default=Landmarks(), repr=False)
+    rois: Sequence[Roi] = field(default=(), repr=False)
+    images: Series | None = field(default=None, repr=False)
     target: str | None = None
     organs: Sequence[str] | None = None
     excluded: Collection[int] = ()
-    edits: Mapping[int, Roi] = field(default_factory=dict)
-    planning_itv: Roi | None = None
-    dose: PlannedDose | None = None
+    edits: Mapping[int, Roi] = field(default_factory=dict, repr=False)
+    planning_itv: Roi | None = field(default=None, repr=False)
+    dose: PlannedDose | None = field(default=None, repr=False)
 
     def named(self, name: str) -> Roi | Landmarks:
         """The region or the one landmark called ``name``, in any letter case if that is clear."""
@@ -57,7 +57,7 @@ class Case:
         known |= {roi.name: roi for roi in self.rois}
         alike = [label for label in known if label.casefold() == name.strip().casefold()]
         if name not in known and len(alike) != 1:
-            raise InputError(f"Nothing is called {name!r}. Choose from: {', '.join(known) or 'nothing was drawn'}.")
+            raise InputError(f"Nothing is called {name!r}.", f"choose from: {', '.join(known) or 'nothing was drawn'}")
         return known[name if name in known else alike[0]]
 
     def target_region(self) -> Roi | None:
@@ -69,11 +69,11 @@ class Case:
             candidates = [found] if isinstance(found := self.named(self.target), Roi) else []
         if len(candidates) > 1:
             names = ", ".join(roi.name for roi in candidates)
-            raise InputError(f"Several regions could be the target: {names}. Choose one with --target.")
+            raise InputError(f"Several regions could be the target: {names}.", give("target", "the one meant"))
         if candidates and re.search(_HOLDS_BREATHING, candidates[0].name, re.IGNORECASE):
             raise InputError(
-                f"By its name, {candidates[0].name!r} holds the breathing already, which would then count twice. "
-                "Choose the GTV or the CTV of one phase as the target."
+                f"By its name, {candidates[0].name!r} holds the breathing already, which would then count twice.",
+                "choose the GTV or the CTV of one phase as the target",
             )
         return candidates[0] if candidates else None
 
@@ -86,7 +86,7 @@ class Case:
         rois = []
         for name in self.organs:
             if not isinstance(roi := self.named(name), Roi) or roi is target:
-                raise InputError(f"{name!r} is a landmark or the target. Name another region as the organ at risk.")
+                raise InputError(f"{name!r} is a landmark or the target.", "name another region as the organ at risk")
             rois.append(roi)
         return rois
 

@@ -23,16 +23,16 @@ def clearances(target: TargetMotion, organ: TargetMotion) -> np.ndarray:
     other = organ.outline.section(own.grid) if own.is_flat else organ.shape
     if other is None or not _comparable(own, other) or not (own.is_flat or organ.measured.directions == 3):
         raise InputError(
-            f"{organ.name!r} was not measured where {target.name!r} was, so their distance is not known. Acquire a "
-            "cine through both, or fit the model to a 4D image."
+            f"{organ.name!r} was not measured where {target.name!r} was, so their distance is not known.",
+            "acquire a cine through both, or fit the model to a 4D image",
         )
     at_rest = KDTree(own.surface).query(other.surface)[0]
     reach = _FACING_MM + np.linalg.norm(np.ptp(target.shifts[target.ok], axis=0))
     nearest = np.argsort(at_rest)[: (at_rest <= at_rest.min() + reach).sum()]
     facing = other.surface[np.union1d(nearest[: _ORGAN_POINTS // 3], spread(nearest, _ORGAN_POINTS))]
 
-    groups = target.alike(target.ok, _MOST_POSITIONS)
-    samples = [target.typical(group) for group in groups]
+    groups = target.clusters(target.ok, _MOST_POSITIONS)
+    samples = [target.medoid(group) for group in groups]
     relative = [organ.moved(sample, facing) - target.shifts[sample] for sample in samples]
     limits = np.array([np.min(relative, (0, 1)), np.max(relative, (0, 1))])
     beyond = own.within_reach(limits).distance

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -29,7 +29,7 @@ _HOT_POINTS = 60
 class Dvh:
     """The rising doses of points all through a structure, its D0.03cc, and its share that the dose's grid covers."""
 
-    doses_gy: np.ndarray
+    doses_gy: np.ndarray = field(repr=False)
     near_maximum_gy: float
     covered: float
 
@@ -52,11 +52,11 @@ def accumulate(
     totals, covered = np.zeros((len(beams), len(points)), np.float32), np.ones(len(points), bool)
     for number, beam_on in enumerate(beams):
         if not (chosen := beam_on & motion.ok).any():
-            raise InputError("The beam is never on, so no dose is delivered. Widen the gate.")
-        groups = motion.alike(chosen, _MOST_POSITIONS)
+            raise InputError("The beam is never on, so no dose is delivered.", "widen the gate")
+        groups = motion.clusters(chosen, _MOST_POSITIONS)
         for done, group in enumerate(groups):
             progress(f"Accumulating the dose to {motion.name}", (number + done / len(groups)) / len(beams))
-            sample, weights = motion.typical(group), motion.weights[group]
+            sample, weights = motion.medoid(group), motion.weights[group]
             places = motion.moved(sample, points) + np.average(motion.shifts[group], 0, weights) - motion.shifts[sample]
             inside = dose.grid.contains(places)
             totals[number] += weights.sum() / (motion.weights @ chosen) * inside * dose.sample(places)
@@ -67,7 +67,7 @@ def accumulate(
 def dvhs(dose: Volume, motion: TargetMotion, beams: Sequence[np.ndarray], progress: Progress = silent) -> list[Dvh]:
     """Of a structure held still in the reference, and then moving under each of ``beams``."""
     if motion.shape is None or motion.shape.is_flat:
-        raise InputError(f"{motion.name!r} has no volume, so it has no DVH. Draw it on a 3D image.")
+        raise InputError(f"{motion.name!r} has no volume, so it has no DVH.", "draw it on a 3D image")
 
     def sampled(near: np.ndarray | None = None) -> tuple[np.ndarray, float, np.ndarray, np.ndarray]:
         assert motion.shape is not None

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -24,7 +24,7 @@ _FRAMES_AT_ONCE = 16
 
 def check_latency(latency_ms: float) -> None:
     if not 0 <= latency_ms <= 1000 * LONGEST_HORIZON_S:
-        raise InputError(f"The latency cannot be {latency_ms:g} ms. Give 0 to {1000 * LONGEST_HORIZON_S:g} ms.")
+        raise InputError(f"The latency cannot be {latency_ms:g} ms.", f"give 0 to {1000 * LONGEST_HORIZON_S:g} ms")
 
 
 @dataclass(frozen=True)
@@ -49,10 +49,10 @@ class Gate:
 
     def __post_init__(self) -> None:
         if self.kind not in WINDOWS:
-            raise InputError(f"There is no gate called {self.kind!r}. Choose from {', '.join(WINDOWS)}.")
+            raise InputError(f"There is no gate called {self.kind!r}.", f"choose from {', '.join(WINDOWS)}")
         low, high = self.limits
         if not (0 <= low <= 100 and 0 <= high <= 100) or (self.kind == "amplitude" and low > high):
-            raise InputError(f"The window cannot be {low:g} to {high:g}%. Give two percentages, the lower one first.")
+            raise InputError(f"The window cannot be {low:g} to {high:g}%.", "give two percentages, the lower one first")
         if not (0 <= self.boundary_mm <= 50 and 0 <= self.outside_percent < 100):
             raise InputError("A gating boundary needs 0 to 50 mm, and less than 100% of the target outside it.")
         check_latency(self.latency_ms)
@@ -75,7 +75,7 @@ class Gating:
     """
 
     gate: Gate
-    beam_on: np.ndarray
+    beam_on: np.ndarray = field(repr=False)
     duty_cycle: float
     residual_mm: np.ndarray
     deviation_mm: np.ndarray
@@ -95,32 +95,32 @@ class Gater:
         motion, (low, high) = self.motion, gate.limits
         if motion.times_s is None and motion.ok.sum() <= 2:
             raise InputError(
-                "Two volumes do not show how long the target stays at each depth, so a gate cannot be judged. Track a "
-                "cine of several breaths, or give a 4D image."
+                "Two volumes do not show how long the target stays at each depth, so a gate cannot be judged.",
+                "track a cine of several breaths, or give a 4D image",
             )
         if gate.kind == "amplitude":
-            seen = self._late(self.amplitudes_percent, gate)
+            seen = self._delayed(self.amplitudes_percent, gate)
             is_open = ((seen >= low) | (low == 0)) & ((seen <= high) | (high == 100))
         elif gate.kind == "phase":
-            seen = self._late(self.phases_percent, gate)
+            seen = self._delayed(self.phases_percent, gate)
             is_open = (seen - low + 1e-6) % 100 <= ((high - low) % 100 if high - low < 100 else 100) + 2e-6
         else:
             table, rows = self._excursions
             rank = int(np.ceil((1 - gate.outside_percent / 100) * table.shape[1])) - 1
-            seen = self._late(table[rows, rank], gate)
+            seen = self._delayed(table[rows, rank], gate)
             is_open = seen <= gate.boundary_mm
         beam_on = is_open & ~np.isnan(seen) & motion.ok
         if not beam_on.any():
             return Gating(gate, beam_on, 0.0, np.full(3, np.nan), np.full(3, np.nan))
         return Gating(gate, beam_on, float(motion.weights @ beam_on), motion.span(beam_on), motion.deviation(beam_on))
 
-    def _late(self, signal: np.ndarray, gate: Gate) -> np.ndarray:
+    def _delayed(self, signal: np.ndarray, gate: Gate) -> np.ndarray:
         """``signal`` as the beam knows it at each sample; NaN where that rests on an untrusted frame, or on none."""
         times, known = self.motion.times_s, np.where(self.motion.ok, signal, np.nan)
         if not gate.latency_ms:
             return known
         if times is None:
-            raise InputError("The phases of a 4D image have no timing, so latency cannot act on them. Track a cine.")
+            raise InputError("The phases of a 4D image have no timing, so latency cannot act on them.", "track a cine")
         return np.interp(times - gate.latency_ms / 1000, times, known, left=np.nan)
 
     @cached_property
@@ -143,7 +143,7 @@ class Gater:
             return motion.phases_percent
         inhales = motion.times_s[motion.ok][turning_points(motion.depths_mm[motion.ok])[0]]
         if len(inhales) < 2:
-            raise InputError("The cine holds no whole breath, so it has no phase. Gate by amplitude, or record longer.")
+            raise InputError("The cine holds no whole breath, so no phase.", "gate by amplitude", "record longer")
         period = np.median(np.diff(inhales))
         marks = np.concatenate([inhales[:1] - period, inhales, inhales[-1:] + period])
         return np.interp(motion.times_s, marks, 100.0 * np.arange(len(marks)), np.nan, np.nan)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -20,7 +20,7 @@ _MOST_POSITIONS = 120
 def _swept(motion: TargetMotion, chosen: np.ndarray, name: str, progress: Progress) -> Shape:
     shifts, outline = motion.shifts, motion.outline
     outwards = np.linalg.norm(shifts - motion.mean_shift(chosen), axis=1)
-    samples = {group[outwards[group].argmax()] for group in motion.alike(chosen, _MOST_POSITIONS)}
+    samples = {group[outwards[group].argmax()] for group in motion.clusters(chosen, _MOST_POSITIONS)}
     numbers = np.flatnonzero(chosen)
     samples.update(numbers[shifts[chosen].argmin(axis=0)], numbers[shifts[chosen].argmax(axis=0)])
 
@@ -43,7 +43,7 @@ def occupancy_volume(motion: TargetMotion, percent: float, progress: Progress = 
     It is the union over the narrowest range of depths in which the target spends that long.
     """
     if not 0 < percent <= 100:
-        raise InputError(f"An occupancy volume cannot cover {percent:g}% of the time. Give more than 0, up to 100.")
+        raise InputError(f"An occupancy volume cannot cover {percent:g}% of the time.", "give more than 0, up to 100")
     order = np.flatnonzero(motion.ok)[np.argsort(motion.depths_mm[motion.ok])]
     depths, elapsed = motion.depths_mm[order], np.append(0, np.cumsum(motion.weights[order]))
     stops = elapsed.searchsorted(elapsed[:-1] + percent / 100 * elapsed[-1] - 1e-9)
@@ -67,7 +67,7 @@ class Escape:
     time_share: float
     mean_share: float
     worst_share: float
-    distances_mm: np.ndarray
+    distances_mm: np.ndarray = field(repr=False)
 
 
 def escape(motion: TargetMotion, planned: Shape, progress: Progress = silent) -> Escape:
@@ -75,13 +75,15 @@ def escape(motion: TargetMotion, planned: Shape, progress: Progress = silent) ->
     shifts = motion.shifts[motion.ok]
     limits = motion.outline.grid.corners[:, None] + [shifts.min(axis=0), shifts.max(axis=0)]
     if (within := planned.section(motion.outline.grid) if motion.outline.is_flat else planned) is None:
-        raise InputError("The planning ITV does not reach the cine's plane. Check the set-up, and which region it is.")
+        raise InputError(
+            "The planning ITV does not reach the cine's plane.", "check the set-up, and which region it is"
+        )
     beyond = within.within_reach(limits.reshape(-1, 3)).distance
     shares, distances = np.zeros(len(motion.ok)), np.full(len(motion.ok), np.nan)
-    groups = motion.alike(motion.ok, _MOST_POSITIONS)
+    groups = motion.clusters(motion.ok, _MOST_POSITIONS)
     for done, group in enumerate(groups):
         progress("Comparing with the planning ITV", done / len(groups))
-        sample = motion.typical(group)
+        sample = motion.medoid(group)
         target = motion.placed(sample)
         shares[group] = np.mean(beyond.sample(target.points) > 0)
         farthest = target.surface[np.argsort(beyond.sample(target.surface))[-40:]]

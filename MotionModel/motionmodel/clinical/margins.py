@@ -50,11 +50,11 @@ class Recipe:
                     "L–R, A–P and S–I."
                 )
         if self.fractions < 1:
-            raise InputError(f"A treatment cannot have {self.fractions} fractions. Give 1 or more.")
+            raise InputError(f"A treatment cannot have {self.fractions} fractions.", "give 1 or more")
         if not 0 < self.penumbra_mm <= _LARGEST_ERROR_MM:
-            raise InputError(f"The penumbra cannot be {self.penumbra_mm:g} mm. Give its standard deviation, as 3.2.")
+            raise InputError(f"The penumbra cannot be {self.penumbra_mm:g} mm.", "give its standard deviation, as 3.2")
         if not 50 <= self.isodose_percent <= 99.9:
-            raise InputError(f"The isodose cannot be {self.isodose_percent:g}%. Give 50 to 99.9, such as 95 or 80.")
+            raise InputError(f"The isodose cannot be {self.isodose_percent:g}%.", "give 50 to 99.9, such as 95 or 80")
 
     @property
     def beta(self) -> float:
@@ -105,7 +105,7 @@ def at_mid_position(motion: TargetMotion) -> Option:
 def with_gating(motion: TargetMotion, gating: Gating) -> Option:
     """A margin around the target at its mean position while the beam is on."""
     if not gating.beam_on.any():
-        raise InputError(f"With {gating.gate}, the beam is never on. Widen the gate.")
+        raise InputError(f"With {gating.gate}, the beam is never on.", "widen the gate")
     aim = motion.mean_shift(gating.beam_on)
     return Option("Gating", gating.duty_cycle, model_error(motion, gating.beam_on), gating.deviation_mm, aim)
 
@@ -115,20 +115,19 @@ def with_tracking(motion: TargetMotion, latency_ms: float, predict: bool = True)
     errors = tracking_errors(motion, latency_ms, predict)
     known = ~np.isnan(errors[:, 0])
     if not known.any():
-        raise InputError("No two trusted frames are a latency apart, so tracking cannot be judged. Record longer.")
+        raise InputError("No two trusted frames are a latency apart, so tracking cannot be judged.", "record longer")
     bias = np.average(errors[known], 0, motion.weights[known])
     scatter = np.sqrt(np.average((errors[known] - bias) ** 2, 0, motion.weights[known]))
     systematic = np.hypot(bias, model_error(motion, known))
-    return Option(
-        "Tracking", float(motion.trusted_weights.sum()), systematic, motion.measured.only(scatter), np.zeros(3)
-    )
+    duty_cycle = float(motion.trusted_weights.sum())
+    return Option("Tracking", duty_cycle, systematic, motion.measured.only(scatter), np.zeros(3))
 
 
 def tracking_errors(motion: TargetMotion, latency_ms: float, predict: bool = True) -> np.ndarray:
     """(samples, 3): where the target is one latency after each frame, less the aim. NaN where either is untrusted."""
     check_latency(latency_ms)
     if (times := motion.times_s) is None:
-        raise InputError("The phases of a 4D image have no timing, so they say nothing of tracking. Track a cine.")
+        raise InputError("The phases of a 4D image have no timing, so they say nothing of tracking.", "track a cine")
     known = aims = np.where(motion.ok[:, None], motion.shifts, np.nan)
     if not latency_ms:
         return known - aims

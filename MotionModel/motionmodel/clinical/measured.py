@@ -9,7 +9,7 @@ import numpy as np
 
 from motionmodel.errors import InputError
 from motionmodel.imaging import Grid
-from motionmodel.motion import PatientModel
+from motionmodel.motion import PatientModel, TrackedMotion
 
 AXIS_NAMES = ("L–R", "A–P", "S–I")
 
@@ -23,7 +23,7 @@ _PLANES_APART = 1 - np.cos(np.radians(45.0)) - 1e-6
 class Measured:
     """``projection`` (3, 3) keeps the measured part of a displacement. ``plane`` is a cine's slice of the target."""
 
-    projection: np.ndarray = field(default_factory=lambda: np.eye(3))
+    projection: np.ndarray = field(default_factory=lambda: np.eye(3), repr=False)
     plane: Grid | None = None
     axis_names: tuple[str, ...] = AXIS_NAMES
 
@@ -54,11 +54,11 @@ class Measured:
 
 def require_phases(model: PatientModel) -> None:
     """Refuse a model that has seen no breathing."""
-    if model.evidence not in ("4d", "pair"):
+    if not model.has_measured_breath:
         raise InputError(
-            f"{model.reference.source.name} is a model of one image, so all of its motion is assumed, and it gives no "
-            "ITV, margin or dose. Track a cine through the target with it, or fit a 4D image or an exhale and an "
-            "inhale volume."
+            f"{model.reference.source.name} is a model of one image, so all of its motion is assumed, and it gives "
+            "no ITV, margin or dose.",
+            "track a cine through the target with it, or fit a 4D image or an exhale and an inhale volume",
         )
 
 
@@ -66,12 +66,12 @@ def measured_at(model: PatientModel, planes: Sequence[Grid], name: str, points: 
     """What is known of the structure ``name``, which visits ``points`` (n, 3). ``planes`` are in the model's space."""
     cutting = [plane for plane in planes if plane.contains(points, _NEAR_PLANE_MM).any()]
     cutting.sort(key=lambda plane: abs((points.mean(axis=0) - plane.origin) @ plane.normal))
-    if model.evidence in ("4d", "pair"):
+    if model.has_measured_breath:
         return Measured(plane=cutting[0] if cutting else None)
     if not cutting:
         raise InputError(
-            f"No plane of the cine passes through {name!r}, so its motion is only assumed. Acquire a cine through "
-            "it, or fit the model to a 4D image or to an exhale and an inhale volume."
+            f"No plane of the cine passes through {name!r}, so its motion is only assumed.",
+            "acquire a cine through it, or fit the model to a 4D image or to an exhale and an inhale volume",
         )
     normals = np.array([plane.normal for plane in cutting])
     crossed = np.abs(normals @ normals[0]).min() <= 1 - _PLANES_APART
@@ -80,3 +80,13 @@ def measured_at(model: PatientModel, planes: Sequence[Grid], name: str, points: 
         cutting[0],
         AXIS_NAMES if model.reference.is_oriented else ("across", "down", "through-plane"),
     )
+
+
+def to_reference_space(result: TrackedMotion) -> np.ndarray:
+    """Undoes the set-up of the first trusted frame. If the patient shifts after that, it counts as motion."""
+    return np.linalg.inv(result.states.setups[result.states.ok.argmax()])
+
+
+def measured_in(result: TrackedMotion, name: str, points: np.ndarray) -> Measured:
+    """``measured_at`` for the planes of a result."""
+    return measured_at(result.model, [p.transformed(to_reference_space(result)) for p in result.planes], name, points)

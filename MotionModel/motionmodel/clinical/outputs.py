@@ -31,23 +31,20 @@ def write_files(folder: Path, report: Report, dicom: Path | None = None, progres
     found, phases = report.found, report.found.phases
     sources = _sources(report, dicom, progress) if dicom else []
     _write_tables(folder, report)
-    if report.found.volumes:
-        write_rois(
-            folder / "structures.seg.nrrd", [shape.fine_roi() for shape in (*report.found.volumes, *report.ptvs)]
-        )
+    if rois := [shape.fine_roi() for shape in (*found.volumes, *report.ptvs)]:
+        write_rois(folder / "structures.seg.nrrd", rois)
     if review := found.review:
         contours = (replace(c, name=phase_contour_name(review.target.name, n)) for n, c in enumerate(review.contours))
         write_rois(folder / "phase-contours.seg.nrrd", [contour.roi() for contour in contours])
     if found.case.dose and report.doses:
-        write_volume(
-            folder / "dose-estimate.nrrd", dose_map(found.case.dose.dose, found.target, found.target.ok, progress)
-        )
+        estimate = dose_map(found.case.dose.dose, found.target, found.target.ok, progress)
+        write_volume(folder / "dose-estimate.nrrd", estimate)
     images = phases.derived_images(progress) if phases and phases.images else {}
     for name, image in images.items():
         write_volume(folder / f"{name.lower()}.nrrd", image)
     if sources:
         progress("Writing DICOM", 0.0)
-        _write_dicom(folder / "dicom", report, images, sources)
+        _write_dicom(folder / "dicom", report, rois, images, sources)
 
 
 def _write_tables(folder: Path, report: Report) -> None:
@@ -69,13 +66,14 @@ def _sources(report: Report, dicom: Path, progress: Progress) -> list[DicomVolum
     case = report.found.case
     if case.model.reference.grid.is_slice or any(shape.is_flat for shape in report.found.volumes):
         raise InputError(
-            "The target was followed in one plane only, so there is no volume for DICOM. Leave the DICOM source "
-            "out, or give a 3D contour with a 4D image, or with a volume and cines in two planes."
+            "The target was followed in one plane only, so there is no volume for DICOM.",
+            "leave the DICOM source out, or give a 3D contour with a 4D image, or with a volume and cines in two "
+            "planes",
         )
     progress("Finding the source series", 0.0)
     sources = find_volumes(dicom, [case.model.reference, *(case.images.images if case.images else ())])
     if (first := sources[0]) is None:
-        raise InputError(f"{dicom} does not hold the model's reference image. Give the series that it was fitted to.")
+        raise InputError(f"{dicom} does not hold the model's reference image.", "give the series that it was fitted to")
     check_same_space(source_of(dicom, first.header), case.model.reference.source)
     return sources
 
@@ -91,12 +89,13 @@ def _interpreted_type(roi: Roi, report: Report) -> str:
     return ""
 
 
-def _write_dicom(folder: Path, report: Report, images: dict[str, Volume], sources: list[DicomVolume | None]) -> None:
+def _write_dicom(
+    folder: Path, report: Report, rois: list[Roi], images: dict[str, Volume], sources: list[DicomVolume | None]
+) -> None:
     reference, *others = sources
     assert reference is not None
     folder.mkdir()
-    if rois := [shape.fine_roi() for shape in (*report.found.volumes, *report.ptvs)]:
-        typed = [(roi, _interpreted_type(roi, report)) for roi in rois]
+    if typed := [(roi, _interpreted_type(roi, report)) for roi in rois]:
         write_structures(folder / "structures.dcm", typed, reference, _FIRST_SERIES_NUMBER)
     for number, (name, image) in enumerate(images.items(), _FIRST_SERIES_NUMBER + 1):
         write_derived(folder / name.lower(), image, reference, number, f"{name} of the phases (MotionModel)")
@@ -105,4 +104,4 @@ def _write_dicom(folder: Path, report: Report, images: dict[str, Volume], source
     for phase, other in enumerate(others):
         if other and other is not reference and phases.included[phase]:
             path, number = folder / f"registration-phase{phase}.dcm", _FIRST_SERIES_NUMBER + 10 + phase
-            write_registration(path, phases.fields[phase], reference, other, number, f"Reference to phase {phase}")
+            write_registration(path, phases.dvfs[phase], reference, other, number, f"Reference to phase {phase}")

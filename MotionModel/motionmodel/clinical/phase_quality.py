@@ -64,7 +64,7 @@ def seams(images: Sequence[Volume]) -> list[list[Seam]]:
 
 
 def folds(model: PatientModel) -> list[np.ndarray]:
-    """For each phase, the points (n, 3) in the body at which its field folds over."""
+    """For each phase, the points (n, 3) in the body at which its DVF folds over."""
     grid = model.basis.grid
     body, points = body_mask(model.reference).resampled(grid).data > 0.5, grid.points()
     return [points[body & (model.own_field(phase).jacobian().data <= 0)] for phase in model.phases]

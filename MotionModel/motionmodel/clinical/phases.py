@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 
 from motionmodel.clinical import phase_quality
 from motionmodel.clinical.measured import require_phases
 from motionmodel.clinical.target_motion import TargetMotion
-from motionmodel.errors import InputError
+from motionmodel.errors import InputError, give
 from motionmodel.imaging import ForwardField, Grid, Landmarks, Roi, Series, Volume
 from motionmodel.imaging.shapes import Shape, union
 from motionmodel.motion import MotionState, PatientModel, Targets
@@ -27,7 +28,7 @@ def is_fitted_to(model: PatientModel, images: Series) -> bool:
     return len(images) == len(model.phases) and images.images[model.reference_phase].equals(model.reference)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Phases:
     """The phases that a model was fitted to, numbered from 0, less those that the user has ``excluded``.
 
@@ -43,20 +44,17 @@ class Phases:
         for phase in self.excluded:
             self.check(phase)
         if self.included.sum() < 2:
-            raise InputError("Fewer than two phases are left, which shows no motion. Exclude fewer.")
+            raise InputError("Fewer than two phases are left, which shows no motion.", "exclude fewer")
         if self.images is not None and not is_fitted_to(self.model, self.images):
-            raise InputError(
-                f"{self.images.source.name} is not what the model was fitted to. Give the same images, in their order."
-            )
+            cause = f"{self.images.source.name} is not what the model was fitted to."
+            raise InputError(cause, "give the same images, in their order")
 
     def __len__(self) -> int:
         return len(self.model.phases)
 
     def check(self, phase: int) -> None:
         if not 0 <= phase < len(self):
-            raise InputError(
-                f"There is no phase {phase}. Give its number from 0 to {len(self) - 1}, not its percentage."
-            )
+            raise InputError(f"There is no phase {phase}.", f"give one from 0 to {len(self) - 1}, not its percentage")
 
     @cached_property
     def included(self) -> np.ndarray:
@@ -137,65 +135,45 @@ class Phases:
         return flags
 
     @cached_property
-    def fields(self) -> list[ForwardField]:
-        """Where the points of the reference lie in each phase."""
+    def dvfs(self) -> list[ForwardField]:
+        """The DVF from the reference to each phase."""
         return [self.model.own_field(phase).inverse() for phase in self.model.phases]
 
-    def _volumes(self) -> list[Volume]:
-        if self.images is None:
-            raise InputError("A model does not keep its phases' images. Give them too, with --phases.")
-        return [image for image, kept in zip(self.images.images, self.included, strict=True) if kept]
-
-    def _on(self, grid: Grid) -> Iterator[np.ndarray]:
-        return (image.data if image.grid.matches(grid) else image.sample(grid.points()) for image in self._volumes())
-
-    def _image(self, data: np.ndarray, grid: Grid) -> Volume:
-        dtype = self.model.reference.data.dtype
-        return Volume((np.rint(data) if dtype.kind in "iu" else data).astype(dtype), grid, self.model.reference.source)
-
-    def mip(self, grid: Grid | None = None) -> Volume:
-        """The brightest that each voxel gets. ``grid`` is by default the reference's."""
-        grid = grid or self.model.reference.grid
-        brightest = np.full(grid.shape, -np.inf, np.float32)
-        for data in self._on(grid):
-            np.maximum(brightest, data, out=brightest)
-        return self._image(brightest, grid)
-
-    def average(self, grid: Grid | None = None) -> Volume:
-        """Each voxel's mean over the cycle."""
-        grid = grid or self.model.reference.grid
-        total = np.zeros(grid.shape, np.float32)
-        for data, weight in zip(self._on(grid), self.weights[self.included], strict=True):
-            total += np.float32(weight) * data
-        return self._image(total, grid)
-
-    @cached_property
-    def _from_mid_position(self) -> list[ForwardField]:
-        lattice = self.model.basis.grid
-        mean = np.tensordot(self.weights.astype(np.float32), [field.vectors for field in self.fields], 1)
-        points = lattice.points()
-        at_rest = ForwardField(mean, lattice).unmap(points)
-        fields = (field for field, kept in zip(self.fields, self.included, strict=True) if kept)
-        return [ForwardField((field.map(at_rest) - points).astype(np.float32), lattice) for field in fields]
-
-    def mid_position(self, grid: Grid | None = None, progress: Progress = silent) -> Volume:
-        """The median of the phases, after all tissue in each is moved to its mean position over the cycle."""
-        grid, images = grid or self.model.reference.grid, self._volumes()
+    def _mid_position(self, images: Sequence[Volume], grid: Grid, progress: Progress) -> np.ndarray:
+        lattice, points = self.model.basis.grid, self.model.basis.grid.points()
+        mean = np.tensordot(self.weights.astype(np.float32), [dvf.vectors for dvf in self.dvfs], 1)
+        at_rest, used = ForwardField(mean, lattice).unmap(points), compress(self.dvfs, self.included)
+        dvfs = [ForwardField((dvf.map(at_rest) - points).astype(np.float32), lattice) for dvf in used]
         data, step = np.empty(grid.shape, np.float32), max(1, _VOXELS_AT_ONCE // (grid.size[0] * grid.size[1]))
         for first in range(0, grid.size[2], step):
             progress("Making the mid-position image", first / grid.size[2])
             slab = grid.cropped((0, 0, first), (*grid.size[:2], min(step, grid.size[2] - first)))
-            moved = [field.pull(image, slab).data for field, image in zip(self._from_mid_position, images, strict=True)]
+            moved = [dvf.pull(image, slab).data for dvf, image in zip(dvfs, images, strict=True)]
             data[first : first + step] = np.median(moved, axis=0)
-        return self._image(data, grid)
+        return data
 
     def derived_images(self, progress: Progress = silent, grid: Grid | None = None) -> dict[str, Volume]:
-        return {"MIP": self.mip(grid), "Average": self.average(grid), "Mid-position": self.mid_position(grid, progress)}
+        """On ``grid``, or else the reference's: the brightest that each voxel gets, its mean over the cycle, and the
+        median of the phases after all tissue in each is moved to its mean position over the cycle."""
+        if self.images is None:
+            raise InputError("A model does not keep its phases' images.", give("images", "them"))
+        reference, images = self.model.reference, list(compress(self.images.images, self.included))
+        grid, dtype = grid or reference.grid, reference.data.dtype
+        brightest, total = np.full(grid.shape, -np.inf, np.float32), np.zeros(grid.shape, np.float32)
+        for image, weight in zip(images, self.weights[self.included], strict=True):
+            data = image.data if image.grid.matches(grid) else image.sample(grid.points())
+            np.maximum(brightest, data, out=brightest)
+            total += np.float32(weight) * data
+        made = {"MIP": brightest, "Average": total, "Mid-position": self._mid_position(images, grid, progress)}
+        return {
+            name: Volume((np.rint(data) if dtype.kind in "iu" else data).astype(dtype), grid, reference.source)
+            for name, data in made.items()
+        }
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class PhaseReview:
-    """One target on every phase. ``edits`` are the user's own contours, by phase, which replace those carried."""
+    """One target on every phase. ``edits`` are the user's own contours, by phase, which replace the propagated."""
 
     phases: Phases
     target: Roi
@@ -206,36 +184,35 @@ class PhaseReview:
             self.phases.check(phase)
         for roi in (self.target, *self.edits.values()):
             if roi.mask.grid.is_slice:
-                raise InputError(f"{roi.name!r} is drawn on one slice, and phases need a volume. Draw it in 3D.")
+                raise InputError(f"{roi.name!r} is drawn on one slice, and phases need a volume.", "draw it in 3D")
 
     @cached_property
-    def _carried(self) -> TargetMotion:
+    def _propagated(self) -> TargetMotion:
         return self.phases.motion(self.target)
 
     @cached_property
     def contours(self) -> list[Shape]:
         return [
-            Shape.of(self.edits[n]) if n in self.edits else self._carried.placed(n) for n in range(len(self.phases))
+            Shape.of(self.edits[n]) if n in self.edits else self._propagated.placed(n) for n in range(len(self.phases))
         ]
 
     @cached_property
     def motion(self) -> TargetMotion:
         """The target's centre follows the contours, edits included."""
-        carried = self._carried
-        shifts = np.array([contour.centroid for contour in self.contours]) - carried.outline.centroid
-        return replace(carried, shifts=shifts)
+        centres = np.array([contour.centroid for contour in self.contours])
+        return replace(self._propagated, shifts=centres - self._propagated.outline.centroid)
 
     @cached_property
     def itv(self) -> Shape:
         """The union of the contours. Each is also slid halfway to its neighbours, as the target passes that way."""
-        ring = [contour for contour, kept in zip(self.contours, self.phases.included, strict=True) if kept]
+        ring = list(compress(self.contours, self.phases.included))
         parts = list(ring)
         for one, other in zip(ring, ring[1:] + ring[:1] if len(ring) > 2 else ring[1:], strict=False):
             way = other.centroid - one.centroid
             shares = np.linspace(0, 0.5, 1 + round(np.linalg.norm(way) / 2 / _BRIDGE_MM))[1:]
             parts += [shape.shifted(share * step) for shape, step in ((one, way), (other, -way)) for share in shares]
         surface = np.concatenate([part.grid.corners for part in parts])
-        return union("ITV 4D", parts, self._carried.outline.grid_around(surface, 0.0))
+        return union("ITV 4D", parts, self._propagated.outline.grid_around(surface, 0.0))
 
     def flags(self, phase: int) -> list[str]:
         """Those of ``Phases``, and a contour whose volume stands out."""

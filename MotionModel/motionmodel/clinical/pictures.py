@@ -112,16 +112,14 @@ def trace(found: Assessment, gate: Gate) -> bytes:
     beam_on = np.zeros_like(motion.ok) if found.gate_problem(gate) else found.gating(gate).beam_on
     along = np.arange(len(motion.ok)) if motion.times_s is None else motion.times_s - motion.times_s[0]
     ends = [along[-1], *[_LONGEST_TRACE_S / 2] * int(timed and along[-1] > _LONGEST_TRACE_S)]
-    edges = np.concatenate(
-        [along[:1] - 0.5 * (not timed), (along[1:] + along[:-1]) / 2, along[-1:] + 0.5 * (not timed)]
-    )
+    overhang = 0.0 if timed else 0.5
+    edges = np.concatenate([along[:1] - overhang, (along[1:] + along[:-1]) / 2, along[-1:] + overhang])
     figure, keys = blank_figure(0.6 + 1.8 * len(ends)), {}
     for axes, end in zip(figure.subplots(len(ends), squeeze=False)[:, 0], ends, strict=True):
         for axis in np.flatnonzero(motion.measured.axes):
             shifts = np.where(motion.ok, motion.shifts[:, axis], np.nan)
-            keys[motion.measured.axis_names[axis]] = axes.plot(
-                along, shifts, "-" if timed else "o-", color=_LINES[axis], lw=1, ms=3
-            )[0]
+            (line,) = axes.plot(along, shifts, "-" if timed else "o-", color=_LINES[axis], lw=1, ms=3)
+            keys[motion.measured.axis_names[axis]] = line
         bands = {"Beam on": (beam_on, "#cfe8d5"), "Untrusted" if timed else "Excluded": (~motion.ok, "#f6b8b8")}
         for name, (where, colour) in bands.items():
             if where.any():

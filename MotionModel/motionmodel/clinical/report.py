@@ -16,7 +16,7 @@ from motionmodel.progress import Progress, silent
 _TEMPLATE = Path(__file__).with_name("report.html")
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Report:
     """An assessment under one set of choices."""
 

@@ -12,8 +12,7 @@ from motionmodel.clinical.case import Choices
 from motionmodel.clinical.dose import CAVEAT
 from motionmodel.clinical.gating import WINDOWS, Gate
 from motionmodel.clinical.itv import OUTSIDE_MM
-from motionmodel.clinical.measured import AXIS_NAMES
-from motionmodel.clinical.target_motion import measured_in, to_reference_space
+from motionmodel.clinical.measured import AXIS_NAMES, measured_in, to_reference_space
 from motionmodel.errors import InputError
 from motionmodel.imaging import apply_affine
 from motionmodel.imaging.shapes import spread
@@ -37,10 +36,8 @@ def statistics(found: Assessment) -> Table:
     if result is None:
         assert found.phases is not None
         spans = np.ptp(found.phases.places(case.landmarks, case.rois)[found.phases.included], axis=0)
-        spans = [
-            found.target.span() if found.review and found.target.name == n else s
-            for n, s in zip(names, spans, strict=True)
-        ]
+        if found.review:
+            spans = np.where(np.array(names)[:, None] == found.target.name, found.target.span(), spans)
         rows: list[list[Cell]] = [[name, *span] for name, span in zip(names, spans, strict=True)]
         return Table("Motion", ["Name", *_axes(found, "Range")], rows, "Of each centre, over the phases that are used.")
     paths, rows, lacks = result.trajectories(), [], []
@@ -59,9 +56,7 @@ def statistics(found: Assessment) -> Table:
         rows.append([name, *span, breaths.amplitude_mm, breaths.period_s, drift, breaths.hysteresis_mm])
         lacks.append(measured.lack)
     headings = ["Name", *_axes(found, "Range"), "Usual breath (mm)", "Period (s)", "Drift (mm)", "Hysteresis (mm)"]
-    return Table(
-        "Motion", headings, rows, _sentences("Of each centre, over the trusted frames.", *dict.fromkeys(lacks))
-    )
+    return Table("Motion", headings, rows, _sentences("Of each centre, over the trusted frames.", *lacks))
 
 
 def phases(found: Assessment) -> Table | None:
@@ -126,12 +121,8 @@ def gates(found: Assessment, chosen: Gate) -> Table | None:
         name = str(gate).capitalize() + " (chosen)" * (gate is chosen)
         rows.append([name, 100 * gating.duty_cycle, *gating.residual_mm, *least])
     rows.append(["No gate", 100.0, *motion.span(), *map(np.nanmin, found.clearances.values())])
-    headings = [
-        "Gate",
-        "Duty cycle (%)",
-        *_axes(found, "Residual"),
-        *(f"Nearest to {n} (mm)" for n in found.clearances),
-    ]
+    nearest = [f"Nearest to {organ} (mm)" for organ in found.clearances]
+    headings = ["Gate", "Duty cycle (%)", *_axes(found, "Residual"), *nearest]
     return Table("Gating", headings, rows, _sentences(gating_note(found, chosen), *reasons))
 
 

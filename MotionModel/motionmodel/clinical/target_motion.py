@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
-from motionmodel.clinical.measured import Measured, measured_at
+from motionmodel.clinical.measured import Measured, measured_in, to_reference_space
 from motionmodel.errors import InputError
 from motionmodel.imaging import BackwardField, ForwardField, Grid, Landmarks, Roi, apply_affine
 from motionmodel.imaging.shapes import Shape, spread
@@ -21,7 +21,7 @@ Backward = Callable[[int, np.ndarray], np.ndarray]
 """For a sample's number and points (n, 3), the displacements that lead from there back to the reference."""
 
 _LATTICE_MM = 3.0
-_STRAY_MM = 3.0
+_DEFORMATION_MM = 3.0
 _MOST_NODES = 6000
 _FINEST_CELL_MM = 0.3
 _LEAST_FRAMES = 10
@@ -30,7 +30,7 @@ _LONGEST_STEP = 3.0
 """A frame stands for no more than this many usual intervals, so that a pause in the recording counts for little."""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class TargetMotion:
     """A target in each frame of a cine or each phase of a 4D image, in the reference's coordinates.
 
@@ -76,7 +76,7 @@ class TargetMotion:
         roi = next((roi for roi in result.rois if roi.name == name), None)
         if roi is None and name not in result.landmarks.labels:
             known = ", ".join((*(roi.name for roi in result.rois), *result.landmarks.labels)) or "none was drawn"
-            raise InputError(f"There is no target called {name!r}. Choose one of those tracked: {known}.")
+            raise InputError(f"There is no target called {name!r}.", f"choose one of those tracked: {known}")
         shape = None if roi is None else Shape.of(roi)
         rest = result.landmarks.points[result.landmarks.labels.index(name)] if roi is None else roi.centroid
         marks = Landmarks((name,), rest[None]) if roi is None else Landmarks()
@@ -96,6 +96,9 @@ class TargetMotion:
             radii95_mm=paths.radii95_mm[:, 0],
             backward=_backward(result, measured),
         )
+
+    def __repr__(self) -> str:
+        return f"TargetMotion({self.name!r}, {len(self.ok)} samples)"
 
     @property
     def trusted_weights(self) -> np.ndarray:
@@ -123,8 +126,10 @@ class TargetMotion:
     def outline(self) -> Shape:
         """The target as far as its motion was measured: the whole of it, or else its section in the cine's plane."""
         if self.shape is None:
-            raise InputError(f"{self.name!r} is a landmark, and has no size. Draw a contour around the target.")
-        return self.shape if self.measured.directions == 3 else self.section or _missed(self.name)
+            raise InputError(f"{self.name!r} is a landmark, and has no size.", "draw a contour around the target")
+        if (outline := self.shape if self.measured.directions == 3 else self.section) is None:
+            raise InputError(f"The cine's plane only grazes {self.name!r}.", "acquire a cine through its middle")
+        return outline
 
     @cached_property
     def section(self) -> Shape | None:
@@ -134,8 +139,8 @@ class TargetMotion:
             return None
         return self.shape.section(plane.cropped((0, 0, -self.mean_shift() @ plane.inverse[2, :3]), plane.size))
 
-    def field(self, sample: int, around: Grid) -> BackwardField:
-        """From where the tissue is in a sample to the reference, over the box of ``around``."""
+    def dvf(self, sample: int, around: Grid) -> BackwardField:
+        """The DVF from where the tissue is in a sample to the reference, over the box of ``around``."""
         long = np.array(around.size) > 1
         lattice = around.with_spacing(max(_LATTICE_MM, (around.extent[long].prod() / _MOST_NODES) ** (1 / long.sum())))
         nodes = lattice.points().reshape(-1, 3)
@@ -148,7 +153,7 @@ class TargetMotion:
         if self.backward is None:
             return moved
         grid = self.outline.grid_around(moved.grid.corners, 0.0)
-        return Shape(self.name, self.field(sample, grid).pull(self.outline.distance, grid))
+        return Shape(self.name, self.dvf(sample, grid).pull(self.outline.distance, grid))
 
     def moved(self, sample: int, points: np.ndarray) -> np.ndarray:
         """Where ``points`` (n, 3) of the reference, in or near this structure, are in a sample."""
@@ -156,15 +161,15 @@ class TargetMotion:
         if self.backward is None:
             return points + shift
         limits = np.array([points.min(axis=0) - _LATTICE_MM, points.max(axis=0) + _LATTICE_MM])
-        reach = _STRAY_MM + np.linalg.norm(shift) / 2
-        back = self.field(sample, Grid.around(limits + shift + [[-reach], [reach]], _LATTICE_MM))
+        reach = _DEFORMATION_MM + np.linalg.norm(shift) / 2
+        back = self.dvf(sample, Grid.around(limits + shift + [[-reach], [reach]], _LATTICE_MM))
         if len(points) <= _MOST_NODES:
             return back.unmap(points, points + shift)
         lattice = Grid.around(limits, max(_LATTICE_MM, np.cbrt(np.ptp(limits, axis=0).prod() / _MOST_NODES)))
         nodes = lattice.points()
         return ForwardField((back.unmap(nodes, nodes + shift) - nodes).astype(np.float32), lattice).map(points)
 
-    def alike(self, chosen: np.ndarray, most: int) -> list[np.ndarray]:
+    def clusters(self, chosen: np.ndarray, most: int) -> list[np.ndarray]:
         """The numbers of the ``chosen`` samples, in up to ``most`` groups within which the target hardly moves."""
         numbers, cell = np.flatnonzero(chosen), _FINEST_CELL_MM
         while len(numbers):
@@ -174,49 +179,35 @@ class TargetMotion:
             cell *= 1.2
         return []
 
-    def typical(self, group: np.ndarray) -> int:
+    def medoid(self, group: np.ndarray) -> int:
         """The sample nearest the middle of a group."""
         shifts = self.shifts[group]
         return int(group[np.linalg.norm(shifts - shifts.mean(axis=0), axis=1).argmin()])
 
 
-def _missed(name: str) -> Shape:
-    raise InputError(f"The cine's plane only grazes {name!r}. Acquire a cine through its middle.")
-
-
 def _time_shares(times_s: np.ndarray) -> np.ndarray:
     steps = np.diff(times_s)
     if not np.any(steps > 0):
-        raise InputError("The motion lasts no time. Give a recording of several breaths.")
+        raise InputError("The motion lasts no time.", "give a recording of several breaths")
     steps = np.minimum(steps, _LONGEST_STEP * np.median(steps[steps > 0]))
     shares = np.append(steps[0], steps) + np.append(steps, steps[-1])
     return shares / shares.sum()
 
 
 def require_breathing(result: TrackedMotion) -> None:
-    """Refuse a result in which no breath was measured."""
+    """Refuse a result in which no breath was measured. A user's own estimator is taken at its word."""
     if result.method in METHODS and METHODS[result.method].weights and not result.image_corrected:
         raise InputError(
-            f"The method '{result.method}' only predicts motion, and nothing made it agree with the cine. Track again "
-            "with --correct, or with the default method."
+            f"The method '{result.method}' only predicts motion, and nothing made it agree with the cine.",
+            "track again with each frame correcting it, or with the default method",
         )
     times = result.states.times_s[result.states.ok]
     if len(times) < _LEAST_FRAMES or np.ptp(times) < _LEAST_SECONDS:
         raise InputError(
             f"The cine has {len(times)} trusted frame(s), over {np.ptp(times) if len(times) else 0:.1f} s, which is "
-            "too little to have measured a breath. Track a cine of several breaths."
+            "too little to have measured a breath.",
+            "track a cine of several breaths",
         )
-
-
-def to_reference_space(result: TrackedMotion) -> np.ndarray:
-    """Undoes the set-up of the first trusted frame. If the patient shifts after that, it counts as motion."""
-    return np.linalg.inv(result.states.setups[result.states.ok.argmax()])
-
-
-def measured_in(result: TrackedMotion, name: str, points: np.ndarray) -> Measured:
-    """``measured_at`` for the planes of a result."""
-    undo = to_reference_space(result)
-    return measured_at(result.model, [plane.transformed(undo) for plane in result.planes], name, points)
 
 
 def _backward(result: TrackedMotion, measured: Measured) -> Backward:

@@ -8,6 +8,7 @@ from motionmodel.clinical.assessment import Assessment
 from motionmodel.clinical.case import USUAL_LATENCY_MS, Choices
 from motionmodel.clinical.margins import PerAxis
 from motionmodel.imaging import Grid
+from motionmodel.methods.table import METHODS
 from motionmodel.motion.breathing import setup_shift, turning_points
 
 PLAN_UNSEEN = "The dose is taken to be of photons on your word alone, as its RTPLAN was not found."
@@ -38,9 +39,8 @@ def inputs(found: Assessment, choices: Choices) -> dict[str, str]:
     if result := found.result:
         named = model.reference.is_oriented
         planes = " and ".join(dict.fromkeys(plane.plane for plane in result.planes)) if named else "unknown plane"
-        facts["Cine"] = (
-            f"{len(result)} frames in {np.ptp(result.states.times_s):.0f} s, {planes}, {_size(result.planes[0])}"
-        )
+        seconds = np.ptp(result.states.times_s)
+        facts["Cine"] = f"{len(result)} frames in {seconds:.0f} s, {planes}, {_size(result.planes[0])}"
         facts["Tracking"] = f"Method: {result.method}. {result.statement}"
         if model.is_3d:
             facts["Set-up shift"] = "L {:+.1f}, P {:+.1f}, S {:+.1f} mm".format(*setup_shift(result).round(1) + 0.0)
@@ -81,6 +81,8 @@ def flags(found: Assessment, choices: Choices) -> list[str]:
             f"{untrusted} of {len(result)} frames are untrusted, and are left out. If they were deep breaths or "
             "coughs, the true motion is greater."
         )
+    if result and result.method not in METHODS:
+        said.append(f"The method '{result.method}' is your own. Its motion and radii are taken as measured, unchecked.")
     if motion:
         if result and (breaths := len(turning_points(motion.depths_mm[motion.ok])[0])) < _FEW_BREATHS:
             said.append(f"The cine holds only {breaths} breath(s), and a treatment will show more variety.")

@@ -13,7 +13,7 @@ from motionmodel.lessons.lesson import Answer, Lesson, Slider, nearest
 from motionmodel.lessons.patient import MRI_WINDOW, close_up, free_breathing, scanner
 from motionmodel.phantom import Patient
 from motionmodel.phantom.patient import CINE_NOISE
-from motionmodel.tracking.tracker import Tracker, Update
+from motionmodel.tracking.tracker import Tracker
 
 _TIMES_S = 0.4 * np.arange(21)
 _MISHAP_S = (3.0, 5.4)
@@ -24,24 +24,18 @@ _MOTION_MM = 15.0
 
 @dataclass(frozen=True, eq=False)
 class _Run:
-    """For each frame: who was filmed, the image, what the tracker said, and where the tumour truly was."""
+    """For each frame: who was filmed, the image, the tumour's tracked and true position, and the tracker's verdict."""
 
     patients: list[Patient]
     images: list[Volume]
-    updates: list[Update]
+    positions: np.ndarray
     truth: np.ndarray
+    radii: np.ndarray
+    ok: np.ndarray
 
     @property
     def errors(self) -> np.ndarray:
-        return np.linalg.norm([update.positions[0, 0] for update in self.updates] - self.truth, axis=1)
-
-    @property
-    def radii(self) -> np.ndarray:
-        return np.array([update.radii95_mm[0, 0] for update in self.updates])
-
-    @property
-    def ok(self) -> np.ndarray:
-        return np.array([update.states[0].ok for update in self.updates])
+        return np.linalg.norm(self.positions - self.truth, axis=1)
 
     @property
     def unnoticed(self) -> int:
@@ -89,11 +83,13 @@ class FailureLesson(Lesson):
         updates = [tracker.update(Frame(*each)) for each in zip(images, _TIMES_S.tolist(), strict=True)]
         rest = room.patient.tumour.centroid
         truth = [patient.move(rest, breath) for patient, breath in zip(patients, self._breaths, strict=True)]
-        return _Run(patients, images, updates, np.array(truth))
+        tracked = ((u.positions[0, 0], u.radii95_mm[0, 0], u.states[0].ok) for u in updates)
+        positions, radii, ok = map(np.array, zip(*tracked, strict=True))
+        return _Run(patients, images, positions, np.array(truth), radii, ok)
 
     def show(self, time_s: float, noise: float, lost_percent: float, slide_mm: float, delay_ms: float) -> Showing:
         run, now = self._run(noise, lost_percent, slide_mm, delay_ms), nearest(time_s, _TIMES_S)
-        errors, radii, ok, position = run.errors, run.radii, run.ok, run.updates[now].positions[0, 0]
+        errors, radii, ok, position = run.errors, run.radii, run.ok, run.positions[now]
         pictures = [Picture("Filmed", run.images[now], MRI_WINDOW)]
         for title, plane in zip(("True side", "True front"), self._close_ups, strict=True):
             stated = np.concatenate(

@@ -9,8 +9,8 @@ from scipy.interpolate import CubicSpline
 
 from motionmodel.imaging.figures import BLUE, GREEN, ORANGE, Chart, Curve, Outline, Picture, Showing
 from motionmodel.lessons.lesson import Answer, Lesson, Slider, nearest, rms
-from motionmodel.lessons.patient import MRI_WINDOW, close_up, depth_for, liver_patient, true_tumour, tumour_shifts
-from motionmodel.phantom import EXHALE, Breath, breathing
+from motionmodel.lessons.patient import MRI_WINDOW, close_up, free_breathing, liver_patient, true_tumour, tumour_shifts
+from motionmodel.phantom import EXHALE, Breath
 from motionmodel.tracking.traces import forecast_trace
 
 _TIMES_S = np.arange(0.0, 60.01, 0.2)
@@ -46,8 +46,7 @@ class LatencyLesson(Lesson):
         self._trace, self._aims = functools.lru_cache(8)(self._breathe), functools.lru_cache(8)(self._aim)
 
     def _breathe(self, period_s: float, irregularity: float) -> tuple[list[Breath], np.ndarray]:
-        depth = depth_for(self._patient, _MOTION_MM)
-        breaths = breathing(_TIMES_S, period_s=period_s, depth=depth, irregularity=irregularity)
+        breaths = free_breathing(_TIMES_S, self._patient, _MOTION_MM, period_s=period_s, irregularity=irregularity)
         return breaths, tumour_shifts(self._patient, breaths)
 
     def _aim(self, latency_ms: float, period_s: float, irregularity: float) -> np.ndarray:

@@ -74,16 +74,16 @@ class OneSliceLesson(Lesson):
         room, front, even = self._scanner, self._front, in_cycle(percent, depth, chest)
         breath = Breath(even.depth, even.hysteresis, drift_mm, chest)
         frame, state, (motion, error, radius) = self._track(breath)
-        field, pixels = room.model.field(state), front.points()
+        dvf, pixels = room.model.field(state), front.points()
         true = outline("True liver", GREEN, self._liver, front, room.patient.unmove(pixels, breath), 4)
-        predicted = outline("Predicted liver", ORANGE, self._liver, front, field.map(pixels))
+        predicted = outline("Predicted liver", ORANGE, self._liver, front, dvf.map(pixels))
         slice_line = Strokes("The filmed slice", BLUE, figures.across(front, 0, room.plane.centre[0]), 1.5)
         curves = [
             Curve("True motion", GREEN, _OFFSETS_MM, motion),
             Curve("Stated 95% radius", GREY, _OFFSETS_MM, radius, "dashes"),
             Curve("Error of the prediction", ORANGE, _OFFSETS_MM, error),
         ]
-        synthetic = field.pull(room.model.reference, front)
+        synthetic = dvf.pull(room.model.reference, front)
         return Showing(
             [
                 Picture("Filmed", frame.image, MRI_WINDOW),

@@ -8,19 +8,7 @@ import numpy as np
 from scipy import ndimage
 
 from motionmodel.imaging import Grid, Roi, Volume, figures
-from motionmodel.imaging.figures import (
-    BLUE,
-    GREEN,
-    GREY,
-    ORANGE,
-    PURPLE,
-    Chart,
-    Curve,
-    Picture,
-    Showing,
-    Solid,
-    outline,
-)
+from motionmodel.imaging.figures import BLUE, GREEN, GREY, ORANGE, PURPLE, Chart, Curve, Picture, Showing, outline
 from motionmodel.lessons.lesson import Answer, Lesson, Slider, nearest
 from motionmodel.lessons.patient import MRI_WINDOW, PERIOD_S, in_cycle, liver_patient, region
 from motionmodel.phantom import Breath
@@ -109,7 +97,7 @@ class OrgansLesson(Lesson):
             [self._picture(number, breath) for number in range(2)],
             Chart("One breath", "Point in the breath (%)", "From exhale (mm)", (0, 100), (0, 40), curves, percent),
             {f"{name} moves": f"{most:.1f} mm" for name, most in zip(_COLOURS, distances.max(axis=0), strict=True)},
-            [Solid(self._solids[organ], *look, move) for organ, look in _SOLIDS.items()],
+            [figures.Solid(self._solids[organ], *look, move) for organ, look in _SOLIDS.items()],
         )
 
     def answer(self) -> Answer:

@@ -66,13 +66,12 @@ def tumour_shifts(patient: Phantom, breaths: Sequence[Breath]) -> np.ndarray:
     return np.array([patient.move(rest, breath) for breath in breaths]) - rest
 
 
-def depth_for(patient: Phantom, motion_mm: float) -> float:
-    """The depth of breath that lowers the tumour by about ``motion_mm``."""
-    return float(motion_mm / -tumour_shifts(patient, [INHALE])[0, 2])
-
-
-def free_breathing(times_s: np.ndarray, patient: Phantom, motion_mm: float, irregularity: float = 1.0) -> list[Breath]:
-    return breathing(times_s, period_s=PERIOD_S, depth=depth_for(patient, motion_mm), irregularity=irregularity)
+def free_breathing(
+    times_s: np.ndarray, patient: Phantom, motion_mm: float, period_s: float = PERIOD_S, irregularity: float = 1.0
+) -> list[Breath]:
+    """At the depth of breath that lowers the tumour by about ``motion_mm``."""
+    depth = float(motion_mm / -tumour_shifts(patient, [INHALE])[0, 2])
+    return breathing(times_s, period_s=period_s, depth=depth, irregularity=irregularity)
 
 
 def in_cycle(percent: float, depth: float = 1.0, chest: float = 0.0) -> Breath:
@@ -94,11 +93,11 @@ class Scanner:
         # Fewer nodes than usual, so that the lesson opens quickly.
         usual = BasisGrid.of(exhale)
         nodes = usual.grid.with_spacing(_NODE_SPACING_MM)
-        layout = BasisGrid(nodes, Volume(usual.weights, usual.grid).resampled(nodes).data)
-        self.model = model_from_fields(exhale, [patient.forward_field(INHALE, nodes)], layout=layout)
+        basis_grid = BasisGrid(nodes, Volume(usual.weights, usual.grid).resampled(nodes).data)
+        self.model = model_from_fields(exhale, [patient.forward_field(INHALE, nodes)], layout=basis_grid)
         self.plane = self.cut("sagittal", patient.tumour.centroid, 2.5, 5.0)
-        self._locked = ModelEstimator(self.model)
-        self._locked.estimate(Frame(patient.image(self.plane), 0.0))
+        self._initialised = ModelEstimator(self.model)
+        self._initialised.estimate(Frame(patient.image(self.plane), 0.0))
 
     def cut(self, plane: str, through: ArrayLike, pixel_mm: float, thickness_mm: float = 2.0) -> Grid:
         """A slice across the model's volume."""
@@ -108,7 +107,7 @@ class Scanner:
 
     def estimator(self) -> ModelEstimator:
         """One that has seen only an exhale frame, so that the same sliders always give the same result."""
-        return copy.deepcopy(self._locked, {id(self.model): self.model})
+        return copy.deepcopy(self._initialised, {id(self.model): self.model})
 
 
 @functools.cache

@@ -9,7 +9,7 @@ import numpy as np
 
 from motionmodel.clinical.gating import Gater
 from motionmodel.clinical.target_motion import TargetMotion
-from motionmodel.imaging import Grid, Volume, figures
+from motionmodel.imaging import Volume, figures
 from motionmodel.imaging.figures import BLUE, GREEN, GREY, ORANGE, Chart, Curve, Picture, Showing, Strokes, outline
 from motionmodel.lessons.lesson import Answer, Lesson, Slider, Switch
 from motionmodel.lessons.patient import CT_WINDOW, PERIOD_S, close_up, lung_patient, true_tumour
@@ -78,6 +78,8 @@ class SortingLesson(Lesson):
     def __init__(self) -> None:
         self._patient = lung_patient()
         self._plane = close_up(self._patient, "coronal", (170, _SLABS * _SLAB_ROWS), 1.0, 25.0)
+        size = (self._plane.size[0], _SLAB_ROWS, 1)
+        self._slabs = [self._plane.cropped((0, n * _SLAB_ROWS, 0), size) for n in range(_SLABS)]
         self._scan = functools.lru_cache(32)(self._record)
 
     def _record(self, number: float, irregularity: float) -> _Scan:
@@ -86,19 +88,15 @@ class SortingLesson(Lesson):
         phases = Gater(TargetMotion.from_trace(_TIMES_S, np.outer(descents, (0, 0, -1)))).phases_percent
         return _Scan(breaths, descents, phases / 100)
 
-    def _slabs(self) -> list[Grid]:
-        plane = self._plane
-        return [plane.cropped((0, n * _SLAB_ROWS, 0), (plane.size[0], _SLAB_ROWS, 1)) for n in range(_SLABS)]
-
     def show(self, percent: float, irregularity: float, number: float, by: str) -> Showing:
         patient, plane, scan = self._patient, self._plane, self._scan(number, irregularity)
         chosen, usual, steps = scan.sort(percent, by), scan.usual(percent), scan.steps_mm(percent, by)
-        filmed = [(slab, scan.breaths[n]) for slab, n in zip(self._slabs(), chosen, strict=True)]
+        filmed = [(slab, scan.breaths[n]) for slab, n in zip(self._slabs, chosen, strict=True)]
         image = Volume(np.concatenate([patient.image(*each, 0.01).data for each in filmed], axis=1), plane)
         sources = np.concatenate([patient.unmove(slab.points(), breath) for slab, breath in filmed], axis=1)
         seen = outline("Tumour as sorted", ORANGE, patient.tumour, plane, sources, 1.5)
         true = true_tumour(patient, plane, usual)
-        ticks = figures.across(plane, 2, [slab.origin[2] + 0.5 for slab in self._slabs()[1:]])
+        ticks = figures.across(plane, 2, [slab.origin[2] + 0.5 for slab in self._slabs[1:]])
         ticks[:, 1] = ticks[:, 0] + (12, 0, 0)
         edges = np.append(_TIMES_S[_FRAMES[:, 0]], _TIMES_S[_FRAMES[-1, -1]])
         span = edges[0], edges[-1]

@@ -84,10 +84,8 @@ class StrategiesLesson(Lesson):
 
     def show(self, time_s: float, motion_mm: float, window: float, latency_ms: float) -> Showing:
         free, now = self._breathing(motion_mm), nearest(time_s, _TIMES_S)
-        (gated, gating), (tracked, aims) = (
-            self._gated(motion_mm, window, latency_ms),
-            self._tracked(motion_mm, latency_ms),
-        )
+        gated, gating = self._gated(motion_mm, window, latency_ms)
+        tracked, aims = self._tracked(motion_mm, latency_ms)
         image = self._patient.image(self._plane, free.breaths[now], 0.01)
         tumour, name = true_tumour(self._patient, self._plane, free.breaths[now]), "PTV (grey while the beam is off)"
         on = (name, ORANGE) if gating.beam_on[now] else ("", GREY)

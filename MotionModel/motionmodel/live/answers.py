@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from motionmodel.errors import InputError
 from motionmodel.imaging import Volume
 
 TAKEN = "another client is sending the images"
@@ -24,14 +25,21 @@ class Answer:
 
     stamp_s: float
     problem: str = ""
-    labels: tuple[str, ...] = ()
-    positions: np.ndarray = field(default_factory=lambda: np.empty((0, 3)))
-    radii95_mm: np.ndarray = field(default_factory=lambda: np.empty(0))
+    labels: tuple[str, ...] = field(default=(), repr=False)
+    positions: np.ndarray = field(default_factory=lambda: np.empty((0, 3)), repr=False)
+    radii95_mm: np.ndarray = field(default_factory=lambda: np.empty(0), repr=False)
     horizon_ms: float = 0.0
     age_ms: float = 0.0
-    statement: str = ""
-    image: Volume | None = None
+    statement: str = field(default="", repr=False)
+    image: Volume | None = field(default=None, repr=False)
 
     @property
     def valid(self) -> bool:
         return not self.problem
+
+
+def as_problem(error: InputError) -> str:
+    """An error as a status. The client may be any program, so no remedy names an input."""
+    cause, verbs = error.cause.rstrip("."), {"advise": "", "give": "give the server "}
+    offered = ", or ".join(verbs[r.action] + r.words for r in error.remedies if r.action in verbs)
+    return "; ".join(filter(None, (cause[:1].lower() + cause[1:], offered)))

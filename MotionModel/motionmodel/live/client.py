@@ -8,12 +8,12 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from motionmodel.errors import InputError
+from motionmodel.errors import InputError, check, run
 from motionmodel.imaging import Volume
 from motionmodel.live import LOOPBACK, USUAL_PORT, wire
-from motionmodel.live.answers import Answer
+from motionmodel.live.answers import Answer, as_problem
 
-_PATIENCE_S = 5.0
+_TIMEOUT_S = 5.0
 _READ_BYTES = 2**20
 _LONGEST_READ_S = 0.05
 
@@ -22,13 +22,12 @@ class Connection:
     """With ``images``, each answer comes with its frame. Every failure is an ``InputError``."""
 
     def __init__(self, host: str = LOOPBACK, port: int = USUAL_PORT, images: bool = False) -> None:
-        self._name, self._decoder, self._reader = f"{host}:{port}", wire.Decoder(), wire.AnswerReader()
+        self._name, self._decoder, self._reader = f"{host}:{port}", wire.PacketDecoder(), wire.AnswerReader()
         try:
-            self._socket = socket.create_connection((host, port), _PATIENCE_S)
+            self._socket = socket.create_connection((host, port), _TIMEOUT_S)
         except (OSError, OverflowError) as error:
-            raise InputError(
-                f"Nothing answers at {self._name}. Start `motionmodel serve` first, and check its port."
-            ) from error
+            remedies = run("serve", "start a server"), check("port", "is the server's")
+            raise InputError(f"Nothing answers at {self._name}.", *remedies) from error
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         if images:
             self.send(wire.pack_request("STT_IMAGE"))
@@ -54,7 +53,7 @@ class Connection:
                 if not (data := self._socket.recv(_READ_BYTES)):
                     if answers:
                         break
-                    raise InputError("the server closed it")
+                    raise InputError("The server closed it.")
                 answers += filter(None, map(self._reader.take, self._decoder.feed(data)))
         return answers
 
@@ -63,4 +62,5 @@ class Connection:
         try:
             yield
         except (OSError, InputError) as error:
-            raise InputError(f"The connection to {self._name} ended: {error}. Check the server.") from error
+            why = as_problem(error) if isinstance(error, InputError) else error
+            raise InputError(f"The connection to {self._name} ended: {why}.", "check the server") from error

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from motionmodel.errors import InputError
+from motionmodel.errors import InputError, give
 from motionmodel.forecasting.forecaster import LONGEST_HORIZON_S
 from motionmodel.imaging import Frame, Grid, Series, Volume
 from motionmodel.live.answers import Answer
@@ -43,9 +43,10 @@ class Timing:
     def __post_init__(self) -> None:
         latency, horizon = self.latency_ms, self.horizon_ms or 0.0
         if not (latency >= 0 and horizon >= 0 and latency + horizon <= _LONGEST_MS):
-            raise InputError(f"--latency and --horizon must not be negative, nor add up to over {_LONGEST_MS:g} ms.")
+            raise InputError(f"The latency and horizon must not be negative, nor add up to over {_LONGEST_MS:g} ms.")
         if not 0 < self.max_age_ms <= _MOST_AGE_MS:
-            raise InputError(f"--max-age cannot be {self.max_age_ms:g} ms. Give more than 0, up to {_MOST_AGE_MS:g}.")
+            remedy = give("max_age_ms", f"more than 0, up to {_MOST_AGE_MS:g},")
+            raise InputError(f"A frame's age limit cannot be {self.max_age_ms:g} ms.", remedy)
 
     @property
     def horizons_ms(self) -> list[float]:
@@ -60,9 +61,9 @@ class Timing:
 
     def problem(self, stamp_s: float, now_s: float) -> str:
         """Why a frame can have no position now, if it cannot."""
-        age_ms, remedy = 1000 * (now_s - stamp_s), "synchronise the clocks, or serve with --stamp-on-arrival"
+        age_ms, remedy = 1000 * (now_s - stamp_s), "synchronise the clocks, or have the server stamp on arrival"
         if not stamp_s:
-            return "the frame has no timestamp; send one, or serve with --stamp-on-arrival"
+            return "the frame has no timestamp; send one, or have the server stamp on arrival"
         if age_ms < -_CLOCK_SLACK_MS:
             return f"the frame's timestamp is {-age_ms:.0f} ms in the future; {remedy}"
         if age_ms > _MOST_AGE_MS:
@@ -81,7 +82,7 @@ class Feed:
     def __init__(self, request: TrackingInputs, timing: Timing) -> None:
         self._request, self.timing = replace(request, progress=silent), timing
         self.labels = (*request.landmarks.labels, *(roi.name for roi in request.rois))
-        self._statement = "" if request.correct else METHODS[request.method].statement
+        self._statement = "" if request.correct or request.method not in METHODS else METHODS[request.method].statement
         self.restart()
         if request.model is None:
             self._start(request.cine)
@@ -98,12 +99,12 @@ class Feed:
     def follow(self, image: Volume, stamp_s: float) -> Update:
         """Track a frame, or raise an ``InputError`` that says why not."""
         if stamp_s <= self._last_s:
-            raise InputError("the frame is no newer than the one before it")
+            raise InputError("The frame is no newer than the one before it.")
         if self._last is None or not image.equals(self._last):
             self._changed_s = stamp_s
         self._last, self._last_s, self._first_s = image, stamp_s, self._first_s or stamp_s
         if 1000 * (stamp_s - self._changed_s) > self.timing.max_age_ms:
-            raise InputError("stale: the image is frozen")
+            raise InputError("Stale: the image is frozen.")
         return self._tracker_for(image).update(Frame(image, stamp_s - self._first_s))
 
     def answer(self, update: Update, stamp_s: float, now_s: float) -> Answer:
@@ -124,7 +125,8 @@ class Feed:
             self._start(request.cine if request.model is None else Series([image]))
         if not any(plane.matches(image.grid) for plane in self._planes):
             if request.model is None:
-                raise InputError("the frame is not in a plane of --drawn-on; image that plane, or serve a --model")
+                remedy = give("model", "a 3D model")
+                raise InputError("The frame is not in a plane that was drawn on.", "image such a plane", remedy)
             check_placement(request.model, Series([image]), request.setup)
             # What is kept for each plane must not pile up if the plane keeps moving.
             if len(self._planes) == _MOST_PLANES:

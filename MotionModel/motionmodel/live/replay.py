@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
 
-from motionmodel.errors import InputError
+from motionmodel.errors import InputError, give
 from motionmodel.imaging import Series
 from motionmodel.live import LOOPBACK, USUAL_PORT
 from motionmodel.live.answers import TAKEN, Answer
@@ -15,7 +15,7 @@ from motionmodel.live.client import Connection
 from motionmodel.progress import Progress, silent
 
 _GREETING_S = 2.0
-_LOCKING_ON_S = 20.0
+_INITIALISATION_S = 20.0
 _TICKS_PER_S = 100_000
 """Timestamps are whole ticks, by which an answer finds its frame."""
 
@@ -47,7 +47,7 @@ class _Stream:
         while (wait_s := until_s - time.time()) > 0 and (self._sent or not or_all_answered):
             for answer in self._connection.receive(wait_s):
                 if answer.problem == TAKEN:
-                    raise InputError(f"The server refuses the frames: {TAKEN}. Stop that one, or use another server.")
+                    raise InputError(f"The server refuses the frames: {TAKEN}.", "stop that one, or use another server")
                 if (tick := round(answer.stamp_s * _TICKS_PER_S)) in self._sent:
                     reply = Reply(*self._sent[tick], answer, 1000 * (time.time() - tick / _TICKS_PER_S))
                     self._sent = {later: sent for later, sent in self._sent.items() if later > tick}
@@ -59,12 +59,12 @@ def replay(
 ) -> Iterator[Reply]:
     """Send each frame when it is due, stamped with that moment, and yield the answers. An overtaken frame has none.
 
-    The clock stops after the first frame of each plane until it is answered, as a server takes a moment to lock on.
+    The clock stops after the first frame of each plane until it is answered, as a server takes time to initialise.
     """
     if not cine.images[0].grid.is_slice:
-        raise InputError(f"{cine.source.name} is 3D, not a cine. Replay 2D frames.")
+        raise InputError(f"{cine.source.name} is 3D, not a cine.", "replay 2D frames")
     if repeats < 1:
-        raise InputError(f"--repeat cannot be {repeats}. Give 1 or more.")
+        raise InputError(f"A cine cannot be sent {repeats} times.", give("repeats", "1 or more"))
     times = [frame.time_s for frame in cine.frames()]
     length_s, firsts = times[-1] + (cine.interval_s or 1.0), {int(frames[0]) for frames in cine.positions}
     with closing(Connection(host, port)) as connection:
@@ -75,6 +75,6 @@ def replay(
             yield from stream.replies(start_s + time_s)
             stream.send(cine, frame, time_s, start_s + time_s)
             if frame in firsts:
-                yield from stream.replies(time.time() + _LOCKING_ON_S, or_all_answered=True)
+                yield from stream.replies(time.time() + _INITIALISATION_S, or_all_answered=True)
                 start_s = time.time() - time_s
-        yield from stream.replies(time.time() + _LOCKING_ON_S, or_all_answered=True)
+        yield from stream.replies(time.time() + _INITIALISATION_S, or_all_answered=True)

@@ -6,16 +6,17 @@ import asyncio
 import logging
 import socket
 import time
+from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
-from motionmodel.errors import InputError
+from motionmodel.errors import InputError, give, omit
 from motionmodel.imaging import Volume
 from motionmodel.live import LOOPBACK, USUAL_PORT, wire
-from motionmodel.live.answers import TAKEN, Answer
+from motionmodel.live.answers import TAKEN, Answer, as_problem
 from motionmodel.live.feed import Feed
 from motionmodel.tracking.tracker import Update
 
@@ -24,20 +25,11 @@ MOST_CLIENTS = 16
 _STOP_CHECK_S = 0.1
 
 
-@dataclass
-class Counts:
-    """Frames that were answered ``valid`` or ``invalid``, and that a newer one ``overtook``."""
-
-    valid: int = 0
-    invalid: int = 0
-    overtaken: int = 0
-
-
 class _Client(asyncio.Protocol):
     """One connection. While it is not reading, only the newest answer waits for it."""
 
     def __init__(self, server: Server) -> None:
-        self._server, self._decoder = server, wire.Decoder()
+        self._server, self._decoder = server, wire.PacketDecoder()
         self._blocked, self._waiting = False, b""
         self.wants_images = False
 
@@ -58,7 +50,7 @@ class _Client(asyncio.Protocol):
                 elif packet.kind in ("STT_IMAGE", "STP_IMAGE"):
                     self.wants_images = packet.kind == "STT_IMAGE"
         except InputError as error:
-            self.dismiss(str(error))
+            self.dismiss(as_problem(error))
 
     def pause_writing(self) -> None:
         self._blocked = True
@@ -87,23 +79,23 @@ class _Client(asyncio.Protocol):
 class Server:
     """Listens from when it is made, and serves in ``run``. Port 0 takes any free one, which ``port`` then gives.
 
-    Frames are tracked in another thread, so that an answer lapses on time even while a frame takes long.
+    Frames are tracked in another thread, so that an answer lapses on time even while a frame takes long. ``counts``
+    has the frames that were answered ``valid`` or ``invalid``, and those ``overtaken`` by a newer one.
     """
 
     def __init__(self, feed: Feed, host: str = LOOPBACK, port: int = USUAL_PORT, coordinates: str = "ras") -> None:
         if coordinates not in ("ras", "lps"):
-            raise InputError(f"--coordinates cannot be {coordinates}. Choose ras or lps.")
+            raise InputError(f"There are no coordinates called {coordinates}.", give("coordinates", "ras or lps"))
         wire.check_labels(feed.labels)
         if not host.strip():
-            raise InputError("--host is empty. Give an address of this computer, or leave it out.")
+            raise InputError("The address is empty.", give("host", "one of this computer's"), omit("host"))
         try:
             self._socket = socket.create_server((host, port))
         except (OSError, OverflowError) as error:
-            raise InputError(
-                f"{host}:{port} cannot be listened on: {error}. Choose another --port or --host."
-            ) from error
+            others = give("port", "another port"), give("host", "another address")
+            raise InputError(f"{host}:{port} cannot be listened on: {error}.", *others) from error
         self.host, self.port = self._socket.getsockname()
-        self.counts = Counts()
+        self.counts: Counter[str] = Counter()
         self._feed, self._coordinates = feed, coordinates
         self._clients: set[_Client] = set()
         self._sender: _Client | None = None
@@ -136,7 +128,7 @@ class Server:
         if self._sender not in (None, client) and silent_ms <= self._feed.timing.max_age_ms:
             client.tell(TAKEN)
             return
-        self.counts.overtaken += self._newest is not None
+        self.counts["overtaken"] += self._newest is not None
         stamp_s = time.time() if self._feed.timing.stamp_on_arrival else packet.header["timestamp"]
         self._sender, self._heard, self._newest = client, time.monotonic(), (client, packet, stamp_s)
         self._arrived.set()
@@ -164,11 +156,9 @@ class Server:
             (client, packet, stamp_s), self._newest = self._newest, None
             image, found = await asyncio.wrap_future(thread.submit(self._follow, client, packet, stamp_s))
             if client is self._sender:
-                answer = (
-                    Answer(stamp_s, found) if isinstance(found, str) else self._feed.answer(found, stamp_s, time.time())
-                )
-                self.counts.valid += answer.valid
-                self.counts.invalid += not answer.valid
+                now_s = time.time()
+                answer = Answer(stamp_s, found) if isinstance(found, str) else self._feed.answer(found, stamp_s, now_s)
+                self.counts["valid" if answer.valid else "invalid"] += 1
                 self._announce(replace(answer, stamp_s=packet.header["timestamp"]), image)
 
     def _follow(self, client: _Client, packet: wire.Packet, stamp_s: float) -> tuple[Volume | None, Update | str]:
@@ -183,7 +173,7 @@ class Server:
             self._followed = client
             return image, self._feed.follow(image, stamp_s)
         except InputError as error:
-            return image, str(error)
+            return image, as_problem(error)
         except Exception as error:  # Whatever one frame holds, the next must still be answered.
             logging.getLogger(__name__).warning("A live frame could not be tracked: %r", error)
             self._feed.restart()
@@ -197,9 +187,7 @@ class Server:
             self._lapse.cancel()
         if answer.valid:
             self._lapse = asyncio.get_running_loop().call_later(self._feed.timing.max_age_ms / 1000, self._withdraw)
-        plain, viewers = wire.pack_answer(answer, self._coordinates), {c for c in self._clients if c.wants_images}
-        for client in self._clients - viewers:
-            client.send(plain)
+        plain, viewers = wire.pack_answer(answer, self._coordinates), any(c.wants_images for c in self._clients)
         shown = wire.pack_image(image, answer.stamp_s) if viewers and image is not None else b""
-        for client in viewers:
-            client.send(shown + plain)
+        for client in list(self._clients):
+            client.send(shown + plain if client.wants_images else plain)

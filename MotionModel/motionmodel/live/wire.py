@@ -10,7 +10,7 @@ import json
 import re
 import struct
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -43,7 +43,7 @@ class Packet:
 
     header: dict[str, Any]
     crc: int
-    body: bytes
+    body: bytes = field(repr=False)
 
     @property
     def kind(self) -> str:
@@ -52,18 +52,18 @@ class Packet:
     def unpacked(self) -> Any:
         # Some senders leave the CRC at 0.
         if self.crc and self.crc != CRC64(self.body):
-            raise InputError("a message was damaged on its way: its CRC is wrong")
+            raise InputError("A message was damaged on its way: its CRC is wrong.")
         message = MessageBase.create_message(self.kind)
         try:
             message.unpack(self.header, self.body)
         except NotImplementedError as error:
-            raise InputError("only part of an image was sent; send whole frames") from error
+            raise InputError("Only part of an image was sent.", "send whole frames") from error
         except (struct.error, ValueError, KeyError, TypeError) as error:
-            raise InputError(f"the content of a message is not that of its type, {self.kind}") from error
+            raise InputError(f"The content of a message is not that of its type, {self.kind}.") from error
         return message
 
 
-class Decoder:
+class PacketDecoder:
     """Cuts a stream into packets. After an ``InputError`` the stream cannot be followed, and must be closed."""
 
     def __init__(self) -> None:
@@ -75,13 +75,13 @@ class Decoder:
         while len(buffer) >= _HEADER_BYTES:
             raw = bytes(buffer[:_HEADER_BYTES])
             if not _HEADER_START.fullmatch(raw[:_VERSION_AND_TYPE_BYTES]):
-                raise InputError("this is not OpenIGTLink")
+                raise InputError("This is not OpenIGTLink.")
             # A device's name is not used unless it is ours, and may be in any encoding.
             name = slice(_VERSION_AND_TYPE_BYTES, _VERSION_AND_TYPE_BYTES + _NAME_BYTES)
             header = MessageBase.parse_header(raw[: name.start] + bytes(_NAME_BYTES) + raw[name.stop :])
             header["device_name"] = raw[name].rstrip(b"\0").decode(errors="replace")
             if header["body_size"] > MOST_BYTES:
-                raise InputError(f"a message of {header['body_size']} bytes is over the limit of {MOST_BYTES}")
+                raise InputError(f"A message of {header['body_size']} bytes is over the limit of {MOST_BYTES}.")
             if len(buffer) < (end := _HEADER_BYTES + header["body_size"]):
                 return
             packet = Packet(header, int.from_bytes(raw[-8:], "big"), bytes(buffer[_HEADER_BYTES:end]))
@@ -101,15 +101,15 @@ def unpack_image(packet: Packet) -> Volume:
     message, source = packet.unpacked(), Source("the live image")
     data, matrix = message.image, message.ijk_to_world_matrix
     if 1 not in data.shape[:3] or sorted(data.shape[:3])[1] < 2:
-        raise InputError("the image is not 2D; send one slice at a time")
+        raise InputError("The image is not 2D.", "send one slice at a time")
     if np.array_equal(matrix, np.eye(4)):
-        raise InputError("the image has no geometry; send its pixel size, orientation and position in mm")
+        raise InputError("The image has no geometry.", "send its pixel size, orientation and position in mm")
     if data.ndim == 4 and data.shape[3] not in (3, 4):
-        raise InputError("the image is neither grey nor RGB; send its magnitude")
+        raise InputError("The image is neither grey nor RGB.", "send its magnitude")
     to_lps = np.diag([*_SIGNS[message.world_coordinate_system], 1.0]) @ matrix
     grid = checked_grid(source.name, data.shape[2::-1], to_lps)
     if grid.extent.max() > _WIDEST_MM:
-        raise InputError(f"the image is over {_WIDEST_MM:g} mm wide; send its geometry in mm")
+        raise InputError(f"The image is over {_WIDEST_MM:g} mm wide.", "send its geometry in mm")
     pixels = np.array(grey(data) if data.ndim == 4 else data)
     return on_one_grid(grid, 1, lambda _: pixels[None], source).read().images[0]
 
@@ -124,7 +124,7 @@ def pack_request(kind: str) -> bytes:
 def check_labels(labels: Sequence[str]) -> None:
     """Refuse targets whose details would not fit in the 65,535 bytes of a STRING message."""
     if not 0 < len(labels) <= MOST_TARGETS or len(json.dumps(labels)) > _MOST_LABEL_BYTES:
-        raise InputError(f"Give 1 to {MOST_TARGETS} targets with short names, in --landmarks or --roi.")
+        raise InputError("These targets do not fit in a message.", f"mark 1 to {MOST_TARGETS}, with short names")
 
 
 def device_names(labels: Sequence[str]) -> list[str]:
@@ -192,4 +192,4 @@ class AnswerReader:
                 statement=details["measured_and_assumed"],
             )
         except (KeyError, ValueError, TypeError, AttributeError) as error:
-            raise InputError("the answers are not those of `motionmodel serve`") from error
+            raise InputError("The answers are not those of a MotionModel server.") from error

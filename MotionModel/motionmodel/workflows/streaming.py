@@ -7,7 +7,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import astuple, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -113,7 +113,7 @@ def serve(
     end_s = time.monotonic() + (math.inf if request.seconds is None else request.seconds)
     with suppress(KeyboardInterrupt), threadpool_limits(1, "blas"):
         server.run(lambda: time.monotonic() > end_s)
-    return ServeResult(*astuple(server.counts))
+    return ServeResult(server.counts["valid"], server.counts["invalid"], server.counts["overtaken"])
 
 
 @dataclass(frozen=True)
