@@ -12,6 +12,7 @@ from motionmodel.clinical.case import Case, Choices
 from motionmodel.clinical.measured import measured_at
 from motionmodel.clinical.report import Report
 from motionmodel.clinical.target_motion import TargetMotion
+from motionmodel.clinical.wording import flags
 from motionmodel.errors import InputError
 from motionmodel.imaging import Grid, Series, Volume
 from motionmodel.io.dicom.rt_dose import PlannedDose
@@ -70,6 +71,14 @@ def test_a_contour_drawn_on_the_cine_gives_outlines_in_its_plane_even_with_a_4d_
     found = Assessment(Case(cases.model(), cases.tracked(), rois=[section.roi()]), None)
     assert [(shape.name, shape.unit) for shape in found.itvs] == [("ITV cine", "cm²")]
     assert "Draw it in 3D" in found.left_out[0]
+
+
+def test_a_report_says_that_a_users_own_estimator_is_unchecked_and_its_parts_print_briefly():
+    found = Assessment(Case(cases.model(), replace(cases.tracked(), method="mine"), rois=[patient().tumour]), None)
+    assert any("'mine' is your own" in flag for flag in flags(found, Choices()))
+    report = Report.of(found, Choices(systematic_mm=2, random_mm=1, fractions=5))
+    parts = (report, found.case, found.target, found.review, found.escape, found.gating(Choices().gate), *report.plans)
+    assert max(len(repr(part)) for part in parts) < 400
 
 
 def test_crossing_planes_measure_every_axis_and_an_oblique_one_only_those_in_it():
