@@ -5,7 +5,7 @@ from slicer.ScriptedLoadableModule import ScriptedLoadableModuleTest
 from motionmodel.panels import entry
 
 
-class MotionLessons(entry.Entry):
+class MotionLessons(entry.ModuleEntry):
     pass
 
 

@@ -5,7 +5,7 @@ from slicer.ScriptedLoadableModule import ScriptedLoadableModuleTest
 from motionmodel.panels import entry
 
 
-class MotionReconstruct(entry.Entry):
+class MotionReconstruct(entry.ModuleEntry):
     pass
 
 

@@ -5,7 +5,7 @@ from slicer.ScriptedLoadableModule import ScriptedLoadableModuleTest
 from motionmodel.panels import entry
 
 
-class MotionTrain(entry.Entry):
+class MotionTrain(entry.ModuleEntry):
     pass
 
 

@@ -99,7 +99,7 @@ def _frame_s(window, browser, handle_events):
 
 
 def _playback(application, window, session):
-    from motionmodel.scene.images import browser_of
+    from motionmodel.scene.nodes.images import browser_of
     from Testing.scene.bare import bare_player
 
     def without_the_panel():
@@ -128,7 +128,7 @@ def _playback(application, window, session):
 
 
 def _true_time(application, session):
-    from motionmodel.scene.images import browser_of
+    from motionmodel.scene.nodes.images import browser_of
 
     browser, rate, lags = browser_of(session.settings.cine), 30, {}
     browser.SetSelectedItemNumber(0)
@@ -156,7 +156,7 @@ def _saving(window):
 
 
 def _drag(session):
-    from motionmodel.scene.images import go_to_frame
+    from motionmodel.scene.nodes.images import go_to_frame
 
     go_to_frame(session.settings.cine, 39)
     started = time.perf_counter()

@@ -7,7 +7,7 @@ import pytest
 import slicer
 import slicer.util
 
-from motionmodel.scene import views
+from motionmodel.scene.display import views
 from Testing.live import rig
 from Testing.scene import studies
 

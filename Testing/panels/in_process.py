@@ -4,8 +4,8 @@ import io
 from contextlib import redirect_stderr
 
 from motionmodel.cli.main import main
+from motionmodel.panels import tasks
 from motionmodel.panels.jobs import Outcome
-from motionmodel.panels.track import tasks
 
 
 def run_jobs_here(monkeypatch):

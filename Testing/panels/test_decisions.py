@@ -12,10 +12,11 @@ from motionmodel.io.dicom.rt_series import find_volumes
 from motionmodel.io.dicom.rt_writing import write_structures
 from motionmodel.panels import dialogs
 from motionmodel.panels.track.opening import open_paths
-from motionmodel.scene import marks, sample
-from motionmodel.scene.images import add_volume, frame_of
+from motionmodel.scene import sample
+from motionmodel.scene.annotations import marks
 from motionmodel.scene.inputs import take_snapshot
-from motionmodel.scene.places import places_of
+from motionmodel.scene.nodes.image_refs import places_of
+from motionmodel.scene.nodes.images import add_volume, frame_of
 from Testing.clinical.cases import ball, box_dose, write_dose, write_phases, write_plan
 from Testing.scene import studies
 from Testing.scene.studies import EXHALE_PHASE, INHALE_PHASE, node, patient
@@ -180,7 +181,7 @@ def test_a_dose_with_no_plan_is_used_only_with_its_plan_or_on_the_users_word(
     finish(window, panel)
     dose = tab.found.case.dose
     assert (dose and dose.plan_seen, window.host.errors) == (plan_seen, [])
-    assert ("your word" in page.doubt.text) == (plan_seen is False)
+    assert ("your word" in page.warning.text) == (plan_seen is False)
 
 
 def test_an_uncorrected_network_is_refused_by_the_name_of_the_box_that_corrects_it(window, panel):

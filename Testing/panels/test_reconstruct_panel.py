@@ -8,8 +8,9 @@ from motionmodel.panels import dialogs
 from motionmodel.panels.reconstruct.self_test import self_test
 from motionmodel.phantom import Phantom, breathing
 from motionmodel.phantom.acquisition import Protocol, acquire
-from motionmodel.scene import images, marks
-from motionmodel.scene.places import ImageRef, key_of
+from motionmodel.scene.annotations import marks
+from motionmodel.scene.nodes import images
+from motionmodel.scene.nodes.image_refs import ImageRef, key_of
 from motionmodel.workflows.simulated_slices import write_acquisition
 from Testing.reconstruction import scans
 

@@ -7,8 +7,8 @@ import pytest
 import motionmodel
 from motionmodel.errors import InputError
 from motionmodel.io.images import read_series, require_geometry
-from motionmodel.panels import rewording
-from motionmodel.panels.rewording import in_panel_words
+from motionmodel.panels import remedies as rewording
+from motionmodel.panels.remedies import in_panel_words
 
 
 def test_a_remedy_keeps_its_capital_and_the_rest_of_the_message():
@@ -24,7 +24,7 @@ def test_a_file_with_no_geometry_is_refused_with_no_option_named(data):
 
 
 def test_every_remedy_that_is_reworded_is_still_one_that_the_library_gives():
-    files = [file for file in Path(motionmodel.__file__).parent.rglob("*.py") if file.name != "rewording.py"]
+    files = [file for file in Path(motionmodel.__file__).parent.rglob("*.py") if file.name != "remedies.py"]
     nodes = (node for file in files for node in ast.walk(ast.parse(file.read_text(encoding="utf-8"))))
     texts = "\n".join(node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str))
     assert [pattern for pattern in rewording._PANEL_WORDS if not re.search(pattern, texts)] == []

@@ -10,7 +10,7 @@ from motionmodel.imaging import Series, Volume
 from motionmodel.io.models import write_model
 from motionmodel.io.transforms import write_setup
 from motionmodel.scene import sample
-from motionmodel.scene.images import add_series, holder_of
+from motionmodel.scene.nodes.images import add_series, holder_of
 from Testing.scene import studies
 from Testing.scene.studies import patient
 

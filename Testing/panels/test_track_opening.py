@@ -8,8 +8,8 @@ from PySide6.QtWidgets import QPushButton
 from motionmodel.io.images import write_series
 from motionmodel.io.results import write_result
 from motionmodel.panels import dialogs
-from motionmodel.scene import views
-from motionmodel.scene.images import go_to_frame, read_series
+from motionmodel.scene.display import views
+from motionmodel.scene.nodes.images import go_to_frame, read_series
 from motionmodel.standalone.pythonqt.proxies import native_of
 from Testing.io.dicom_files import AXIAL, clock, image, item, values
 from Testing.scene import studies

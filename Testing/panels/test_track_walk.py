@@ -12,8 +12,10 @@ from motionmodel.forecasting.horizons import with_horizons
 from motionmodel.io.images import write_series, write_volume
 from motionmodel.io.models import read_model
 from motionmodel.panels import dialogs
-from motionmodel.scene import export_sequences, marks, sample, views
-from motionmodel.scene.images import frame_of, go_to_frame
+from motionmodel.scene import export_sequences, sample
+from motionmodel.scene.annotations import marks
+from motionmodel.scene.display import views
+from motionmodel.scene.nodes.images import frame_of, go_to_frame
 from motionmodel.standalone.pythonqt.proxies import native_of
 from Testing.scene import studies
 from Testing.scene.studies import RAS, inhale_frame, patient, truth
@@ -161,7 +163,7 @@ def test_the_review_controls_and_the_exports(window, panel, tmp_path, monkeypatc
     window.settle()
     assert review.table.selected == 1
     work.choose(target="Tumour")
-    review.doubtful_button.click()
+    review.uncertain_button.click()
     assert frame_of(work.settings.cine) == work.study.paths.radii95_mm[:, -1].argmax()
 
     work.settings.landmarks.SetNthControlPointLabel(0, "=1+1")

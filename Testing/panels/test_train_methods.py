@@ -9,11 +9,13 @@ import pytest
 from motionmodel.imaging import Landmarks, Series, Volume
 from motionmodel.methods.cine import track
 from motionmodel.methods.table import METHODS
-from motionmodel.panels import library
-from motionmodel.scene import marks, sample, views
-from motionmodel.scene.images import add_series, add_volume, go_to_frame
+from motionmodel.scene import sample
+from motionmodel.scene.annotations import marks
+from motionmodel.scene.display import views
 from motionmodel.scene.inputs import take_snapshot
-from motionmodel.scene.places import ImageRef, key_of
+from motionmodel.scene.logic import library
+from motionmodel.scene.nodes.image_refs import ImageRef, key_of
+from motionmodel.scene.nodes.images import add_series, add_volume, go_to_frame
 from motionmodel.standalone.pythonqt.proxies import native_of
 from Testing.panels.in_process import run_jobs_here
 from Testing.scene import studies
@@ -53,7 +55,7 @@ def test_the_panel_says_what_a_method_lacks_before_any_job_starts(window, panel,
 
 def test_a_network_shows_its_own_forecast_of_landmarks_from_any_phase_and_reopens(window, panel, monkeypatch, tmp_path):
     run_jobs_here(monkeypatch)
-    monkeypatch.setattr("motionmodel.panels.track.tracking._checksum", lambda volumes: 0)
+    monkeypatch.setattr("motionmodel.scene.logic.track._checksum", lambda volumes: 0)
     monkeypatch.setattr(panel._tracking, "_fitted", {0: studies.model()})
     short = Series(patient().cine.images[:10], patient().cine.times_s[:10])
     _, image, *_ = sample.add_patient(replace(patient(), cine=short))
@@ -78,10 +80,10 @@ def test_a_network_shows_its_own_forecast_of_landmarks_from_any_phase_and_reopen
     expected = track(study.cine, studies.model(), study.result.landmarks, (), [400], method="cvae").trajectories(400)
     go_to_frame(study.cine_node, 6)
     assert np.abs(studies.landmarks() - expected.positions[6]).max() < 0.1
-    assert "default forecaster" not in review.doubt.text
+    assert "default forecaster" not in review.warning.text
     panel.session.choose(horizon_ms=333.0)
     window.settle()
-    assert "default forecaster" in review.doubt.text
+    assert "default forecaster" in review.warning.text
     panel.tabs["Live"].serve()
     panel.tasks.wait()
     assert ("Track with the default" in window.host.errors.pop(), panel.tabs["Live"].server) == (True, None)

@@ -11,12 +11,13 @@ from motionmodel.io.images import write_series
 from motionmodel.io.models import write_model
 from motionmodel.methods.cine import track
 from motionmodel.networks.catalogue import read_weights, weights_file
-from motionmodel.panels import dialogs, library
+from motionmodel.panels import dialogs
 from motionmodel.panels.train.monitor import Monitor, saved_points
 from motionmodel.panels.train.self_test import self_test
-from motionmodel.scene import views
-from motionmodel.scene.images import add_series
+from motionmodel.scene.display import views
 from motionmodel.scene.inputs import add_model
+from motionmodel.scene.logic import library
+from motionmodel.scene.nodes.images import add_series
 from Testing.panels.in_process import run_jobs_here
 from Testing.scene import studies
 from Testing.scene.studies import patient, truth

@@ -5,7 +5,7 @@ import contextlib
 import slicer
 import slicer.util
 
-from motionmodel.scene.images import go_to_frame
+from motionmodel.scene.nodes.images import go_to_frame
 
 
 @contextlib.contextmanager

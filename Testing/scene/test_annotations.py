@@ -6,10 +6,10 @@ import slicer.util
 
 from motionmodel.imaging import Grid, Landmarks, Roi, Volume
 from motionmodel.phantom import INHALE
-from motionmodel.scene import marks
-from motionmodel.scene.images import add_volume, go_to_frame, read_volume
-from motionmodel.scene.nodes import add_node
-from motionmodel.scene.places import place_shown_by
+from motionmodel.scene.annotations import marks
+from motionmodel.scene.nodes.image_refs import place_shown_by
+from motionmodel.scene.nodes.images import add_volume, go_to_frame, read_volume
+from motionmodel.scene.nodes.lifetime import add_node
 from Testing.scene import studies, wrong_model
 from Testing.scene.studies import RAS, inhale_frame, patient, truth
 

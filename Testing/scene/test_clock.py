@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from motionmodel.imaging import Grid, Series, Volume
-from motionmodel.scene import clock
-from motionmodel.scene.images import add_series, browser_of, frame_of, pause, read_volume
+from motionmodel.scene.nodes import clock
+from motionmodel.scene.nodes.images import add_series, browser_of, frame_of, pause, read_volume
 
 EVEN = 0.2 * np.arange(50)
 

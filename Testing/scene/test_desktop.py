@@ -6,14 +6,14 @@ import slicer
 
 from motionmodel.imaging import Grid, Roi, Volume
 from motionmodel.imaging.figures import BLACK, Chart, Curve
-from motionmodel.scene import marks
-from motionmodel.scene.coordinates import array_of
-from motionmodel.scene.drawings import ChartNodes
-from motionmodel.scene.editor import prepare_editor
-from motionmodel.scene.glyphs import GlyphLayer
-from motionmodel.scene.images import add_volume
-from motionmodel.scene.nodes import Transients, add_node
-from motionmodel.scene.plot import MotionPlot
+from motionmodel.scene.annotations import marks
+from motionmodel.scene.annotations.editor import prepare_editor
+from motionmodel.scene.display.drawings import ChartNodes
+from motionmodel.scene.display.glyphs import GlyphLayer
+from motionmodel.scene.display.plot import MotionPlot
+from motionmodel.scene.nodes.coordinates import array_of
+from motionmodel.scene.nodes.images import add_volume
+from motionmodel.scene.nodes.lifetime import Transients, add_node
 
 GRID = Grid.build((20, 20, 20), 2.0)
 

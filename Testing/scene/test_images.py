@@ -10,10 +10,11 @@ from scipy.spatial.transform import Rotation
 
 from motionmodel.errors import InputError
 from motionmodel.imaging import BackwardField, Grid, Roi, Series, Source, Volume
-from motionmodel.scene import marks, storage
-from motionmodel.scene.fields import FieldTransform
-from motionmodel.scene.images import add_series, add_volume, browser_of, read_series, read_volume
-from motionmodel.scene.nodes import add_node
+from motionmodel.scene.annotations import marks
+from motionmodel.scene.nodes import storage
+from motionmodel.scene.nodes.fields import FieldTransform
+from motionmodel.scene.nodes.images import add_series, add_volume, browser_of, read_series, read_volume
+from motionmodel.scene.nodes.lifetime import add_node
 from Testing.scene.studies import RAS
 
 _ANGLES = st.tuples(*[st.floats(-3, 3)] * 3)

@@ -9,9 +9,10 @@ from scipy.spatial.transform import Rotation
 from motionmodel.imaging import Grid, Series
 from motionmodel.methods.cine import track
 from motionmodel.motion import StateTable
-from motionmodel.scene import sample, session, views
-from motionmodel.scene.images import add_series, browser_of, go_to_frame, pause, read_volume
+from motionmodel.scene import sample, session
+from motionmodel.scene.display import views
 from motionmodel.scene.inputs import take_snapshot
+from motionmodel.scene.nodes.images import add_series, browser_of, go_to_frame, pause, read_volume
 from Testing.scene import studies
 from Testing.scene.bare import bare_player
 from Testing.scene.studies import RAS, inhale_frame, node, patient, truth

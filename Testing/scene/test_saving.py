@@ -10,8 +10,9 @@ import slicer.util
 from PIL import Image
 
 from motionmodel.methods.cine import track
-from motionmodel.scene import decisions, export_sequences, inputs, session, video, views
-from motionmodel.scene.images import go_to_frame, read_volume
+from motionmodel.scene import decisions, export_sequences, inputs, session, video
+from motionmodel.scene.display import views
+from motionmodel.scene.nodes.images import go_to_frame, read_volume
 from Testing.scene import studies
 from Testing.scene.studies import inhale_frame, node, patient
 

@@ -8,7 +8,7 @@ from motionmodel.imaging import ForwardField, Landmarks
 from motionmodel.methods.cine import track
 from motionmodel.modelling.fitting import model_from_fields
 from motionmodel.phantom import INHALE
-from motionmodel.scene.images import go_to_frame
+from motionmodel.scene.nodes.images import go_to_frame
 from Testing.scene import studies
 
 

@@ -4,7 +4,7 @@ import ctk
 import qt
 import slicer
 
-from motionmodel.panels.track.tasks import TaskBar
+from motionmodel.panels.tasks import TaskBar
 
 
 class ExamplePanel:

@@ -9,7 +9,7 @@ import pytest
 
 from motionmodel.errors import InputError
 from motionmodel.panels.jobs import Job, Outcome
-from motionmodel.panels.track.tasks import InWorker, TaskBar
+from motionmodel.panels.tasks import InWorker, TaskBar
 
 pytestmark = pytest.mark.usefixtures("qt_application")
 

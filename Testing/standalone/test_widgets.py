@@ -8,7 +8,7 @@ import pytest
 import slicer
 
 from motionmodel.standalone import slicer_app
-from motionmodel.standalone.signals import Signal
+from motionmodel.standalone.signals import DeclaredSignal
 from motionmodel.standalone.widgets import supply_widgets
 from motionmodel.standalone.widgets.base import Setting, StandIn
 
@@ -38,7 +38,7 @@ def test_a_stand_in_exposes_only_what_the_real_class_does(name, slicer_facts):
         found = inspect.getattr_static(REAL_CLASSES[name], member)
         if member.startswith("_"):
             continue
-        if isinstance(found, Signal):
+        if isinstance(found, DeclaredSignal):
             assert f"{member}({','.join(found.types)})" in listed("signals", key="signature")
         elif isinstance(found, Setting | property):
             assert member in listed("properties")

@@ -178,7 +178,7 @@ def whole_number(least: int, most: int, value: int, tip: str = "", step: int = 1
     return box
 
 
-class Choice:
+class ComboBox:
     """A combo box of values, each under its own text. It starts on the first."""
 
     def __init__(
@@ -232,7 +232,7 @@ class Ticks:
             self.widget.item(n).setCheckState(qt.Qt.Checked if value in ticked else qt.Qt.Unchecked)
 
 
-class Table:
+class TextTable:
     """Rows of text, of which one can be selected. With ``on_renamed`` the first column can be edited."""
 
     def __init__(

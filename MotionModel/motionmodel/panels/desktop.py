@@ -13,7 +13,7 @@ from vtkmodules.util.numpy_support import vtk_to_numpy
 
 from motionmodel.errors import InputError
 from motionmodel.panels.host import Host
-from motionmodel.scene.editor import prepare_editor
+from motionmodel.scene.annotations.editor import prepare_editor
 
 
 class DesktopHost(Host):

@@ -16,7 +16,7 @@ from motionmodel.panels.module import ACKNOWLEDGEMENT, OpenModule, module_named
 from motionmodel.scene.restore import wake_for_saved_results
 
 
-class Entry(ScriptedLoadableModule):
+class ModuleEntry(ScriptedLoadableModule):
     def __init__(self, parent: Any) -> None:
         ScriptedLoadableModule.__init__(self, parent)
         module = module_named(self.moduleName)
@@ -28,11 +28,11 @@ class Entry(ScriptedLoadableModule):
         parent.acknowledgementText = ACKNOWLEDGEMENT
 
 
-class MainEntry(Entry):
+class MainEntry(ModuleEntry):
     """The entry that also puts the phantom patient in Sample Data, and lets a reopened scene play at once."""
 
     def __init__(self, parent: Any) -> None:
-        Entry.__init__(self, parent)
+        ModuleEntry.__init__(self, parent)
         thumbnail = Path(self.resourcePath("Icons/PhantomPatient.png"))
         when_started(lambda: add_sample("Phantom patient", thumbnail, self._load_sample))
         when_started(wake_for_saved_results)

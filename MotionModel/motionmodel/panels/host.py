@@ -10,7 +10,7 @@ import qt
 import slicer
 
 from motionmodel.errors import InputError
-from motionmodel.panels.rewording import in_panel_words
+from motionmodel.panels.remedies import in_panel_words
 
 
 class Host(Protocol):

@@ -10,7 +10,7 @@ from motionmodel.imaging.figures import BLUE, GREY, ORANGE, Chart, Curve, Pictur
 from motionmodel.motion import TrackedMotion
 from motionmodel.motion.future import change_between
 from motionmodel.progress import Progress, silent
-from motionmodel.scene.comparison import compared
+from motionmodel.scene.display.comparison import compared
 from motionmodel.scene.inputs import slices_of
 
 LOOKS = {"difference": "Acquired minus predicted", "checkerboard": "Checkerboard", "predicted": "Predicted (synthetic)"}

@@ -16,15 +16,15 @@ from motionmodel.imaging import Landmarks, Roi, Series
 from motionmodel.imaging.shapes import Shape, carried
 from motionmodel.io.dicom.rt_dose import PlannedDose
 from motionmodel.motion import PatientModel
-from motionmodel.scene import marks
-from motionmodel.scene.images import add_volume, read_series, read_volume
+from motionmodel.scene.annotations import marks
+from motionmodel.scene.annotations.drawn_on import KnownImages
 from motionmodel.scene.inputs import is_cut_from, model_behind, phases_of, volume_nodes
-from motionmodel.scene.nodes import remove_node
-from motionmodel.scene.origins import KnownImages
-from motionmodel.scene.places import ImageRef, describe_place, key_of
+from motionmodel.scene.nodes.image_refs import ImageRef, describe_place, key_of
+from motionmodel.scene.nodes.images import add_volume, read_series, read_volume
+from motionmodel.scene.nodes.lifetime import remove_node
 from motionmodel.scene.session import Session
 from motionmodel.scene.settings import Reference, SceneSettings, Value
-from motionmodel.scene.study import Study
+from motionmodel.scene.tracked_cine import TrackedCine
 
 
 class DecisionSettings(SceneSettings):
@@ -90,7 +90,7 @@ def phase_images(session: Session) -> Series | None:
     return None if len(images) < 2 else series[0] if len(series) == 1 else Series(images)
 
 
-def study_for(session: Session, images: Series | None) -> Study | None:
+def study_for(session: Session, images: Series | None) -> TrackedCine | None:
     """The tracked cine, unless it was cut from the phases and so adds no evidence, or other phases are now chosen."""
     study = session.study
     if study and is_cut_from(study.cine_node, session.settings.image):
@@ -98,7 +98,7 @@ def study_for(session: Session, images: Series | None) -> Study | None:
     return study if study and (images is None or is_fitted_to(study.result.model, images)) else None
 
 
-def known_model(session: Session, study: Study | None) -> PatientModel | None:
+def known_model(session: Session, study: TrackedCine | None) -> PatientModel | None:
     return study.result.model if study else model_behind(session.settings.image)
 
 

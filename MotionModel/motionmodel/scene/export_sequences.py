@@ -9,27 +9,27 @@ import slicer
 
 from motionmodel.errors import InputError
 from motionmodel.imaging import Grid, Volume
-from motionmodel.scene import maps, views
-from motionmodel.scene.coordinates import array_of
-from motionmodel.scene.images import frame_of, go_to_frame, read_volume, set_grey_window, set_volume
+from motionmodel.scene.display import maps, views
+from motionmodel.scene.nodes.coordinates import array_of
+from motionmodel.scene.nodes.images import frame_of, go_to_frame, read_volume, set_grey_window, set_volume
+from motionmodel.scene.nodes.storage import write_scene
 from motionmodel.scene.playback import Playback
 from motionmodel.scene.session import Session
 from motionmodel.scene.settings import TrackSettings
-from motionmodel.scene.storage import write_scene
-from motionmodel.scene.study import Study
+from motionmodel.scene.tracked_cine import TrackedCine
 
 MOST_FRAMES = 300
 
 _MOST_MAP_VOXELS = 20_000_000
 
 
-def exported_frames(study: Study) -> range:
+def exported_frames(study: TrackedCine) -> range:
     """The whole cine if it fits, or else ``MOST_FRAMES`` consecutive frames from the one that is shown."""
     first = max(0, min(frame_of(study.cine_node), len(study.result) - MOST_FRAMES))
     return range(first, min(first + MOST_FRAMES, len(study.result)))
 
 
-def check_undisturbed(session: Session, study: Study) -> None:
+def check_undisturbed(session: Session, study: TrackedCine) -> None:
     """An export reads the views, which the user can change between two of its frames."""
     if session.study is not study or not session.showing_motion:
         raise InputError("The export stopped, because the views no longer show the result. Export again.")
@@ -65,7 +65,7 @@ def bake(session: Session, path: Path, frames: range) -> Iterator[float]:
 class _PlainScene:
     """A second scene, with copies of the nodes that are shown and a sequence behind each that moves."""
 
-    def __init__(self, study: Study, playback: Playback, settings: TrackSettings, frames: int) -> None:
+    def __init__(self, study: TrackedCine, playback: Playback, settings: TrackSettings, frames: int) -> None:
         self._study, self._display = study, playback.display
         self._scene = slicer.vtkMRMLScene()
         slicer.mrmlScene.CopyRegisteredNodesToScene(self._scene)

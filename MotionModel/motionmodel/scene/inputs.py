@@ -13,13 +13,15 @@ from motionmodel.imaging.grid import PLANE_AXES
 from motionmodel.motion import PatientModel
 from motionmodel.motion.arrays import pack_model, unpack_model
 from motionmodel.motion.model import Evidence
-from motionmodel.scene import marks, storage, views
-from motionmodel.scene.coordinates import ras_matrix, to_world
-from motionmodel.scene.images import add_series, add_volume, frame_count, read_series
-from motionmodel.scene.nodes import add_node
-from motionmodel.scene.places import ImageRef, key_of, places_of
+from motionmodel.scene.annotations import marks
+from motionmodel.scene.display import views
+from motionmodel.scene.nodes import storage
+from motionmodel.scene.nodes.coordinates import ras_matrix, to_world
+from motionmodel.scene.nodes.image_refs import ImageRef, key_of, places_of
+from motionmodel.scene.nodes.images import add_series, add_volume, frame_count, read_series
+from motionmodel.scene.nodes.lifetime import add_node
 from motionmodel.scene.settings import TrackSettings
-from motionmodel.scene.study import Inputs, chosen_segments
+from motionmodel.scene.tracked_cine import TrackedInputs, chosen_segments
 
 _MODEL_ROLE = "MotionModel.Model"
 _CUT_ROLE = "MotionModel.Cut"
@@ -107,7 +109,7 @@ def default_image(settings: TrackSettings) -> Any:
 class Snapshot:
     """``volumes`` are to be fitted, unless there is a saved ``model``. ``setup`` is today's volume or a 4×4 matrix."""
 
-    inputs: Inputs
+    inputs: TrackedInputs
     cine: Series
     volumes: list[Series]
     model: PatientModel | None
@@ -134,7 +136,7 @@ def take_snapshot(settings: TrackSettings, cut: Series | None = None) -> Snapsho
     if len(nodes) == 2 and nodes[0] is nodes[1]:
         raise InputError(f"{nodes[0].GetName()} is chosen twice. Choose another breath, or None, as the second volume.")
     setup = _setup(settings) if nodes and not cut else None
-    return Snapshot(Inputs(settings.cine, phases_of(settings, model)), cine, volumes, model, setup)
+    return Snapshot(TrackedInputs(settings.cine, phases_of(settings, model)), cine, volumes, model, setup)
 
 
 def _cine(settings: TrackSettings) -> Series:

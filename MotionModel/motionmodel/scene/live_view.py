@@ -8,8 +8,8 @@ import numpy as np
 from motionmodel.imaging import Grid, Roi, Volume, figures
 from motionmodel.imaging.figures import BLUE, GREEN, ORANGE, RED, Chart, Curve, Outline, Picture, Showing, Strokes
 from motionmodel.live.answers import Answer
+from motionmodel.scene.display.figure_views import FigureViews
 from motionmodel.scene.session import Session
-from motionmodel.scene.stage import Stage
 
 _SHOWN_S = 20.0
 _MOST_PLANES = 3
@@ -23,7 +23,7 @@ class LiveView:
     """
 
     def __init__(self, session: Session) -> None:
-        self._session, self.stage = session, Stage("Live")
+        self._session, self.stage = session, FigureViews("Live")
         self._hid_motion = False
         self.forget()
 

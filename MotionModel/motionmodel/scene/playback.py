@@ -8,17 +8,17 @@ import numpy as np
 from motionmodel.imaging import BackwardField, Grid, Volume
 from motionmodel.motion import MotionState
 from motionmodel.motion.future import change_between
-from motionmodel.scene import views
-from motionmodel.scene.comparison import ComparisonLayer
-from motionmodel.scene.coordinates import flip
-from motionmodel.scene.display import MotionDisplay
-from motionmodel.scene.images import frame_of, is_playing, pause, set_grey_window, set_volume
-from motionmodel.scene.nodes import Observations, Transients, one_render
-from motionmodel.scene.plot import MotionPlot
+from motionmodel.scene.display import views
+from motionmodel.scene.display.comparison import ComparisonLayer
+from motionmodel.scene.display.motion import MotionDisplay
+from motionmodel.scene.display.plot import MotionPlot
+from motionmodel.scene.display.shapes import SeenPoints
+from motionmodel.scene.nodes.coordinates import flip
+from motionmodel.scene.nodes.images import frame_of, is_playing, pause, set_grey_window, set_volume
+from motionmodel.scene.nodes.lifetime import Observations, Transients, one_render
 from motionmodel.scene.scoring import sightings
 from motionmodel.scene.settings import TrackSettings
-from motionmodel.scene.shapes import SeenPoints
-from motionmodel.scene.study import Study
+from motionmodel.scene.tracked_cine import TrackedCine
 
 _TRAIL_S = 6.0
 _LEAST_DRAG_MM = 0.2
@@ -29,7 +29,7 @@ class Playback:
 
     def __init__(
         self,
-        study: Study,
+        study: TrackedCine,
         settings: TrackSettings,
         aim: views.SliceAim,
         on_drag: Callable[[int, np.ndarray], None],

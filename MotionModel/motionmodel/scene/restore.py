@@ -4,7 +4,7 @@ from typing import Any
 
 import slicer
 
-from motionmodel.scene.layouts import register_layouts
+from motionmodel.scene.display.layouts import register_layouts
 
 
 def wake_for_saved_results() -> None:

@@ -8,9 +8,10 @@ import numpy as np
 from motionmodel.imaging import Landmarks, Roi, Series
 from motionmodel.phantom import Breath, Phantom, breathing
 from motionmodel.progress import Progress, part_of, silent
-from motionmodel.scene import marks, session
-from motionmodel.scene.images import add_series, go_to_frame
-from motionmodel.scene.places import place_shown_by
+from motionmodel.scene import session
+from motionmodel.scene.annotations import marks
+from motionmodel.scene.nodes.image_refs import place_shown_by
+from motionmodel.scene.nodes.images import add_series, go_to_frame
 
 _FRAME_INTERVAL_S = 0.2
 

@@ -8,9 +8,9 @@ import numpy as np
 
 from motionmodel.errors import InputError
 from motionmodel.motion import Trajectories
-from motionmodel.scene.places import ImageRef, key_of
+from motionmodel.scene.nodes.image_refs import ImageRef, key_of
 from motionmodel.scene.settings import TrackSettings
-from motionmodel.scene.study import Study
+from motionmodel.scene.tracked_cine import TrackedCine
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class ManualObservation:
 
 
 @dataclass(frozen=True)
-class Score:
+class ObservationScore:
     """Distances in mm from a sighting, within the frame's plane: a click says nothing of depth.
 
     Attributes:
@@ -55,7 +55,7 @@ def sightings(settings: TrackSettings) -> list[ManualObservation]:
     return sorted((each for each in _all(settings) if each.cine == key), key=lambda each: (each.label, each.frame))
 
 
-def add_sighting(settings: TrackSettings, study: Study, label: str, frame: int, position: np.ndarray) -> None:
+def add_sighting(settings: TrackSettings, study: TrackedCine, label: str, frame: int, position: np.ndarray) -> None:
     """It replaces any earlier one of that landmark in that frame."""
     if not study.cine.images[frame].grid.contains(position):
         raise InputError("That click was outside the acquired frame. Click the landmark in the Acquired view.")
@@ -75,15 +75,17 @@ def _at(paths: Trajectories, target: int, time_s: float) -> tuple[np.ndarray, fl
     return np.array(position), float(radius)
 
 
-def _score(settings: TrackSettings, study: Study, now: Trajectories, sighting: ManualObservation) -> Score:
+def _score(
+    settings: TrackSettings, study: TrackedCine, now: Trajectories, sighting: ManualObservation
+) -> ObservationScore:
     labels, frame, ahead = study.result.landmarks.labels, sighting.frame, study.paths
     if sighting.label not in labels or frame >= len(now.ok):
-        return Score(sighting, excuse="not followed")
+        return ObservationScore(sighting, excuse="not followed")
     target = labels.index(sighting.label)
     if study.marks[target].place == ImageRef(sighting.cine, frame):
-        return Score(sighting, excuse="drawn in this frame")
+        return ObservationScore(sighting, excuse="drawn in this frame")
     if any((each["label"], each["frame"]) == (sighting.label, frame) for each in settings.corrections):
-        return Score(sighting, excuse="corrected in this frame")
+        return ObservationScore(sighting, excuse="corrected in this frame")
     normal, setup = study.cine.images[frame].grid.normal, study.result.states.setups[frame]
 
     def distance(position: np.ndarray) -> float:
@@ -93,15 +95,15 @@ def _score(settings: TrackSettings, study: Study, now: Trajectories, sighting: M
     unmoved = distance(setup[:3, :3] @ study.result.landmarks.points[target] + setup[:3, 3])
     earlier_s = now.times_s[frame] - ahead.horizon_ms / 1000
     if earlier_s < now.times_s[0] - 1e-6:
-        return Score(sighting, tracked, unmoved=unmoved)
+        return ObservationScore(sighting, tracked, unmoved=unmoved)
     position, radius = _at(ahead, target, earlier_s)
     if not ahead.horizon_ms:
-        return Score(sighting, tracked, unmoved=unmoved, covered=tracked <= radius)
+        return ObservationScore(sighting, tracked, unmoved=unmoved, covered=tracked <= radius)
     held = distance(_at(now, target, earlier_s)[0])
-    return Score(sighting, tracked, distance(position), held, unmoved, distance(position) <= radius)
+    return ObservationScore(sighting, tracked, distance(position), held, unmoved, distance(position) <= radius)
 
 
-def scores(settings: TrackSettings, study: Study) -> list[Score]:
+def scores(settings: TrackSettings, study: TrackedCine) -> list[ObservationScore]:
     """One for each of ``sightings``. Untrusted frames count too, so that no method gains by giving up."""
     now = study.result.trajectories() if study.paths.horizon_ms else study.paths
     return [_score(settings, study, now, sighting) for sighting in sightings(settings)]

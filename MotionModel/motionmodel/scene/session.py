@@ -14,14 +14,14 @@ import vtk
 from motionmodel.errors import InputError
 from motionmodel.imaging import Grid, Volume
 from motionmodel.motion import TrackedMotion
-from motionmodel.scene import views
-from motionmodel.scene.annotating import Annotator
-from motionmodel.scene.clock import Clock
-from motionmodel.scene.images import browser_of, frame_of, holder_of, read_volume
-from motionmodel.scene.nodes import Listeners, one_render
+from motionmodel.scene.annotations.annotator import Annotator
+from motionmodel.scene.display import views
+from motionmodel.scene.nodes.clock import Clock
+from motionmodel.scene.nodes.images import browser_of, frame_of, holder_of, read_volume
+from motionmodel.scene.nodes.lifetime import Listeners, one_render
 from motionmodel.scene.playback import Playback
 from motionmodel.scene.settings import TrackSettings
-from motionmodel.scene.study import Inputs, Study, store_result
+from motionmodel.scene.tracked_cine import TrackedCine, TrackedInputs, store_result
 
 
 def log_problem(message: str) -> None:
@@ -48,7 +48,7 @@ class Session:
             self.settings, lambda: self.shown, self._annotations_changed, lambda message: self.on_problem(message)
         )
         self.playback: Playback | None = None
-        self._study: Study | None = None
+        self._study: TrackedCine | None = None
         self._stale = self._holding = False
         self._arrangement = -1
         self._needed: list[Any] = []
@@ -63,7 +63,7 @@ class Session:
         self._restore()
 
     @property
-    def study(self) -> Study | None:
+    def study(self) -> TrackedCine | None:
         """The tracked cine, up to date with every annotation and correction."""
         if self._stale and self._study is not None and self.playback is not None:
             self._stale = False
@@ -100,7 +100,7 @@ class Session:
             self.playback.centre_on_target()
             self.playback.show_frame()
 
-    def accept(self, result: TrackedMotion, inputs: Inputs) -> None:
+    def accept(self, result: TrackedMotion, inputs: TrackedInputs) -> None:
         """Keep a new result in the scene, in place of any other. ``show_motion`` then shows it."""
         self._close_result()
         store_result(self.settings, result, inputs)
@@ -111,7 +111,7 @@ class Session:
         """Make the nodes that show the scene's result, unless they exist. ``body`` saves finding ``imaged_body``."""
         if self.playback is not None or self.settings.result is None or self.settings.tracked_cine is None:
             return
-        study = Study(self.settings)
+        study = TrackedCine(self.settings)
         self._study, self.playback = study, Playback(study, self.settings, self.aim, self.correct, body)
         self.playback.set_targets()
         self.playback.hide()

@@ -7,13 +7,13 @@ from PIL import Image, ImageDraw, ImageFont
 
 from motionmodel.io.atomic import atomic_file
 from motionmodel.methods.table import DEFAULT
-from motionmodel.scene.study import Study
+from motionmodel.scene.tracked_cine import TrackedCine
 
 _CAPTION_PIXELS = 26
 _WIDEST = 1280
 
 
-def captioned(picture: np.ndarray, study: Study, frame: int) -> Image.Image:
+def captioned(picture: np.ndarray, study: TrackedCine, frame: int) -> Image.Image:
     """An RGB ``picture`` (height, width, 3) over a line that gives the time, and calls the prediction synthetic."""
     image = Image.fromarray(picture)
     image.thumbnail((_WIDEST, _WIDEST))

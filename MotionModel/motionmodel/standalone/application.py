@@ -14,7 +14,7 @@ import slicer.util
 import vtk
 
 from motionmodel.errors import InputError
-from motionmodel.scene.storage import write_scene
+from motionmodel.scene.nodes.storage import write_scene
 from motionmodel.standalone.colours import write_colour_files
 from motionmodel.standalone.layout import Views
 from motionmodel.standalone.slicer_app import SlicerApp

@@ -12,9 +12,11 @@ from motionmodel.methods.cine import track
 from motionmodel.modelling.fitting import fit
 from motionmodel.motion import TrackedMotion
 from motionmodel.progress import Progress, silent
-from motionmodel.scene import export_sequences, sample, session, storage, video, views
-from motionmodel.scene.images import go_to_frame
+from motionmodel.scene import export_sequences, sample, session, video
+from motionmodel.scene.display import views
 from motionmodel.scene.inputs import take_snapshot
+from motionmodel.scene.nodes import storage
+from motionmodel.scene.nodes.images import go_to_frame
 from motionmodel.standalone.application import Application, start
 from motionmodel.workflows.propagation import AnnotationMapper, PhaseOrigin
 

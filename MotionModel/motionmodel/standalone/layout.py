@@ -9,7 +9,7 @@ import numpy as np
 import slicer
 
 from motionmodel.standalone.plot_view import PlotView
-from motionmodel.standalone.views import SliceView, ThreeDView, View, register_displayable_managers
+from motionmodel.standalone.views import RenderedView, SliceView, ThreeDView, register_displayable_managers
 
 Box = tuple[float, float, float, float]
 """Left, top, right and bottom, as shares of the whole layout."""
@@ -24,7 +24,7 @@ class Views:
         """Of the whole layout, in pixels. A window keeps this up to date."""
         self._scene = scene
         self._application_logic = application_logic
-        self._views: dict[str, View] = {}
+        self._views: dict[str, RenderedView] = {}
         register_displayable_managers(application_logic)
         self._links = slicer.vtkMRMLSliceLinkLogic()
         self._links.SetMRMLScene(scene)

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 import vtk
 
-from motionmodel.standalone.views import View
+from motionmodel.standalone.views import RenderedView
 
 
-class PlotView(View):
+class PlotView(RenderedView):
     """Shows the chart node of a plot view node."""
 
     def __init__(self, node: Any) -> None:

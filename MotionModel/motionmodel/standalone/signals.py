@@ -52,7 +52,7 @@ class Emitter:
     __call__ = emit
 
 
-class Signal:
+class DeclaredSignal:
     """``qt.Signal``: a signal declared in a Python subclass of a Qt class."""
 
     def __init__(self, *types: type | str) -> None:

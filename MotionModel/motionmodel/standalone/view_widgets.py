@@ -7,7 +7,7 @@ from PySide6 import QtCore, QtGui, QtWidgets
 from PySide6.QtCore import Qt
 
 from motionmodel.standalone.layout import Views
-from motionmodel.standalone.views import SliceView, ThreeDView, View
+from motionmodel.standalone.views import RenderedView, SliceView, ThreeDView
 
 _BUTTONS = {
     Qt.MouseButton.LeftButton: "Left",
@@ -18,10 +18,10 @@ _KEY_NAMES = {"Esc": "Escape", "Del": "Delete", "Backspace": "BackSpace", "Space
 _WHEEL_STEP = 120
 
 
-class Canvas(QtWidgets.QWidget):
+class RenderWidget(QtWidgets.QWidget):
     """The picture of one view."""
 
-    def __init__(self, view: View) -> None:
+    def __init__(self, view: RenderedView) -> None:
         super().__init__()
         self.view = view
         self._image = QtGui.QImage()
@@ -96,10 +96,10 @@ class Canvas(QtWidgets.QWidget):
 class ViewFrame(QtWidgets.QWidget):
     """A view under its coloured bar, which for a slice holds the orientation and the slider."""
 
-    def __init__(self, view: View, parent: QtWidgets.QWidget) -> None:
+    def __init__(self, view: RenderedView, parent: QtWidgets.QWidget) -> None:
         super().__init__(parent)
         self.view = view
-        self.canvas = Canvas(view)
+        self.canvas = RenderWidget(view)
         bar = QtWidgets.QWidget()
         bar.setObjectName("bar")
         colour = QtGui.QColor.fromRgbF(*view.node.GetLayoutColor()).name()

@@ -43,7 +43,7 @@ def register_displayable_managers(application_logic: Any) -> None:
             factory.RegisterDisplayableManager(f"vtkMRML{name}DisplayableManager{suffix}")
 
 
-class View:
+class RenderedView:
     """What the view node ``node`` shows. ``stale`` is true when it has changed since the last picture."""
 
     def __init__(self, node: Any) -> None:
@@ -86,7 +86,7 @@ class View:
         return vtk_to_numpy(pixels).reshape(height, width, 3)[::-1].copy()
 
 
-class _ManagedView(View):
+class _ManagedView(RenderedView):
     """A view that Slicer's displayable managers draw in, and take the mouse from."""
 
     def _manage(self, factory: Any, style: Any) -> None:

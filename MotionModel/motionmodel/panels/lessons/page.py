@@ -33,7 +33,7 @@ def _editor(control: Slider | Switch, on_changed: Callable[[], None]) -> Any:
     return widget
 
 
-class Page:
+class LessonPage:
     """``editors`` holds each control's widget under its name. ``played`` is the slider that Play runs, if any."""
 
     def __init__(

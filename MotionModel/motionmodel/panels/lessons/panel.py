@@ -11,9 +11,9 @@ from motionmodel.lessons import LESSONS
 from motionmodel.lessons.lesson import Answer, Lesson
 from motionmodel.panels import controls
 from motionmodel.panels.host import Host
-from motionmodel.panels.lessons.page import Page
-from motionmodel.scene.nodes import Observations
-from motionmodel.scene.stage import AWAY_MM, Stage
+from motionmodel.panels.lessons.page import LessonPage
+from motionmodel.scene.display.figure_views import AWAY_MM, FigureViews
+from motionmodel.scene.nodes.lifetime import Observations
 
 _TICK_MS = 40
 
@@ -31,18 +31,18 @@ class LessonsPanel:
     """
 
     def __init__(self, host: Host, number: int = 0) -> None:
-        self.number, self.stage = number, Stage("Lesson", AWAY_MM)
+        self.number, self.stage = number, FigureViews("Lesson", AWAY_MM)
         self._in_front, self._started, self._playing_from = False, False, 0.0
         self.widget = qt.QWidget()
         self._draw_timer = controls.timer(self.widget, self.draw, once=True)
         self._tick_timer = controls.timer(self.widget, self._tick)
         titles = {n: f"{n + 1}. {kind.title}" for n, kind in enumerate(LESSONS)}
-        self.chooser = controls.Choice("The lesson.", self.open_lesson, titles)
+        self.chooser = controls.ComboBox("The lesson.", self.open_lesson, titles)
         self.next_button = controls.button(
             "Next", "Go on to the next lesson.", lambda: self.open_lesson(self.number + 1)
         )
         self.start_button = controls.main_button("Start", "Show the simulated patient in the views.", self.start)
-        self.pages = [Page(kind, self.start, self._play, self._answer) for kind in LESSONS]
+        self.pages = [LessonPage(kind, self.start, self._play, self._answer) for kind in LESSONS]
         layout = qt.QVBoxLayout(self.widget)
         layout.addWidget(controls.row(self.chooser.widget, self.next_button, stretch=0))
         layout.addWidget(self.start_button)
@@ -55,7 +55,7 @@ class LessonsPanel:
         self._turn_to(number)
 
     @property
-    def page(self) -> Page:
+    def page(self) -> LessonPage:
         return self.pages[self.number]
 
     def start(self) -> None:

@@ -9,8 +9,8 @@ from motionmodel.lessons.patient import scanner
 from motionmodel.panels.host import Host
 from motionmodel.panels.lessons.panel import LessonsPanel
 from motionmodel.phantom import INHALE
-from motionmodel.scene import views
-from motionmodel.scene.coordinates import array_of
+from motionmodel.scene.display import views
+from motionmodel.scene.nodes.coordinates import array_of
 from motionmodel.tracking.tracker import Tracker
 
 _MOST_ERROR_MM = 1.5

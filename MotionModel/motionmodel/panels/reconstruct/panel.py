@@ -10,13 +10,13 @@ import slicer
 from motionmodel.panels import controls, dialogs
 from motionmodel.panels.first_run import ensure_installed
 from motionmodel.panels.host import Host
-from motionmodel.panels.reconstruct.work import Work, sample_scan
-from motionmodel.panels.track.tasks import Task, TaskBar
+from motionmodel.panels.tasks import Task, TaskBar
 from motionmodel.reconstruction import DEFAULT_METHOD, METHODS, Breathing, Reconstruction, Volumes
 from motionmodel.reconstruction.showing import cut_count, liveliest_cut
 from motionmodel.reconstruction.sorting import MOST_BINS
-from motionmodel.scene.nodes import Observations
-from motionmodel.scene.stage import Stage
+from motionmodel.scene.display.figure_views import FigureViews
+from motionmodel.scene.logic.reconstruct import Work, sample_scan
+from motionmodel.scene.nodes.lifetime import Observations
 
 _TICK_MS = 250
 _METHODS = {name: method.title for name, method in METHODS.items()}
@@ -41,7 +41,7 @@ class _Stepper:
 
 class ReconstructPanel:
     def __init__(self, host: Host) -> None:
-        self.host, self.work, self.stage = host, Work(host), Stage("Sorting")
+        self.host, self.work, self.stage = host, Work(host), FigureViews("Sorting")
         self.widget = qt.QWidget()
         self.tasks = TaskBar(host, lambda _busy: self._refresh())
         self.method, self.kind, self._in_front = DEFAULT_METHOD, "phase", False
@@ -86,8 +86,10 @@ class ReconstructPanel:
     def _sorting_group(self) -> Any:
         box = qt.QGroupBox("3. Sorting")
         form = qt.QFormLayout(box)
-        self.method_choice = controls.Choice("How frames are matched.", lambda x: self._choose(x, self.kind), _METHODS)
-        self.kind_choice = controls.Choice("What the volumes are.", lambda x: self._choose(self.method, x), _KINDS)
+        self.method_choice = controls.ComboBox(
+            "How frames are matched.", lambda x: self._choose(x, self.kind), _METHODS
+        )
+        self.kind_choice = controls.ComboBox("What the volumes are.", lambda x: self._choose(self.method, x), _KINDS)
         self.bins = controls.whole_number(2, MOST_BINS, Volumes.count, "The number of volumes.")
         self.sort_button = self._button(
             "Reconstruct", "Sort the frames into a 4D image.", self.reconstruct, controls.main_button

@@ -2,9 +2,9 @@
 
 from motionmodel.panels.host import Host
 from motionmodel.panels.reconstruct.panel import ReconstructPanel
-from motionmodel.panels.reconstruct.work import sample_scan
 from motionmodel.phantom.acquisition import Protocol
-from motionmodel.scene.images import frame_count
+from motionmodel.scene.logic.reconstruct import sample_scan
+from motionmodel.scene.nodes.images import frame_count
 
 _MOST_MISMATCH_MM = 0.8
 _LEAST_SPAN = 0.8

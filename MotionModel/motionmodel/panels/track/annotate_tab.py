@@ -8,14 +8,14 @@ import qt
 
 from motionmodel.errors import InputError
 from motionmodel.panels import controls, dialogs
+from motionmodel.panels.tasks import Task
 from motionmodel.panels.track.opening import open_paths
 from motionmodel.panels.track.tab import Tab
-from motionmodel.panels.track.tasks import Task
-from motionmodel.scene import views
-from motionmodel.scene.images import frame_count, go_to_frame
+from motionmodel.scene.annotations.marks import Mark, Segment, read_marks, read_roi, read_segments
+from motionmodel.scene.display import views
 from motionmodel.scene.inputs import default_image, volume_nodes
-from motionmodel.scene.marks import Mark, Segment, read_marks, read_roi, read_segments
-from motionmodel.scene.places import ImageRef, describe_place, node_at
+from motionmodel.scene.nodes.image_refs import ImageRef, describe_place, node_at
+from motionmodel.scene.nodes.images import frame_count, go_to_frame
 
 _HEADINGS = ("Name", "Drawn on")
 _HINTS = {
@@ -30,8 +30,8 @@ class AnnotateTab(Tab):
     title = "Annotate"
 
     def build(self) -> None:
-        self.canvas = controls.Choice("The image to mark.", self.guarded(self.session.show_image))
-        self.hint, self.doubt = controls.label(), controls.notice()
+        self.canvas = controls.ComboBox("The image to mark.", self.guarded(self.session.show_image))
+        self.hint, self.warning = controls.label(), controls.notice()
         self.declare_button = controls.button(
             "Mark them as drawn on the image shown",
             "Give this frame or phase to every annotation that does not say where it was drawn.",
@@ -42,7 +42,7 @@ class AnnotateTab(Tab):
             for tool, text in (("landmark", "Place a landmark"), ("seed", "Grow from a click"), ("box", "Draw a box"))
         }
         drawing_on = controls.row(qt.QLabel("Draw on:"), self.canvas.widget, stretch=1)
-        self.add(drawing_on, self.hint, self.doubt, self.declare_button)
+        self.add(drawing_on, self.hint, self.warning, self.declare_button)
         self.layout.addWidget(self._build_landmarks(), 1)
         self.layout.addWidget(self._build_contours())
 
@@ -53,16 +53,16 @@ class AnnotateTab(Tab):
 
     def _build_landmarks(self) -> Any:
         self.landmarks, source = self._source_row("landmarks", "MarkupsFiducial", "landmarks")
-        self.marks = controls.Table(self.guarded(self._go_to_mark), self.guarded(self._rename_mark))
+        self.marks = controls.TextTable(self.guarded(self._go_to_mark), self.guarded(self._rename_mark))
         self.delete_mark = controls.button("Delete", "Delete the selected landmark.", self.guarded(self._delete_mark))
         actions = controls.row(self.tools["landmark"], self.delete_mark, stretch=0)
         return controls.group("Landmarks", source, actions, self.marks.widget)
 
     def _build_contours(self) -> Any:
         self.segmentation, source = self._source_row("segmentation", "Segmentation", "contours")
-        self.segments = controls.Table(self.guarded(self._go_to_segment), self.guarded(self._rename_segment), 2)
+        self.segments = controls.TextTable(self.guarded(self._go_to_segment), self.guarded(self._rename_segment), 2)
         self.segments.widget.maximumHeight = self.segments.widget.minimumHeight
-        self.followed = controls.Choice("Which contours move with the result.", self.setter("segment"))
+        self.followed = controls.ComboBox("Which contours move with the result.", self.setter("segment"))
         self.editor_button = controls.button(
             "Segment Editor…", "Paint or refine the contour in Slicer's Segment Editor.", self.guarded(self._edit)
         )
@@ -96,8 +96,8 @@ class AnnotateTab(Tab):
         self.delete_segment.enabled = self.segments.selected is not None
 
         unplaced = None in [*(mark.place for mark in marks), *(segment.place for segment in segments)]
-        doubt = "Some annotations do not say which phase they were drawn on. Go to that phase, and say so."
-        controls.show_text(self.doubt, doubt if unplaced and default_image(self.settings) is None else "")
+        warning = "Some annotations do not say which phase they were drawn on. Go to that phase, and say so."
+        controls.show_text(self.warning, warning if unplaced and default_image(self.settings) is None else "")
         self.declare_button.setVisible(unplaced)
 
     def _images(self) -> list[Any]:

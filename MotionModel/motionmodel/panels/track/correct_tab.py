@@ -2,7 +2,7 @@
 
 from motionmodel.panels import controls
 from motionmodel.panels.track.tab import Tab
-from motionmodel.scene.images import go_to_frame
+from motionmodel.scene.nodes.images import go_to_frame
 
 _HOW = (
     "Go to a frame where a landmark has left its feature, and drag it back onto it in the Acquired view. The model "
@@ -24,9 +24,9 @@ class CorrectTab(Tab):
         self.reset_button = controls.button(
             "Restore the original", "Take back every correction.", self.guarded(self._reset)
         )
-        self.table = controls.Table(self.guarded(self._go_to))
-        self.doubt = controls.notice()
-        self.add(controls.label(_HOW), self.add_button, self.doubt)
+        self.table = controls.TextTable(self.guarded(self._go_to))
+        self.warning = controls.notice()
+        self.add(controls.label(_HOW), self.add_button, self.warning)
         self.layout.addWidget(self.table.widget, 1)
         self.layout.addWidget(controls.row(self.undo_button, self.reset_button))
 
@@ -47,7 +47,7 @@ class CorrectTab(Tab):
         self.table.show(("Landmark", "Frame", "Moved"), rows)
         self.undo_button.enabled = self.reset_button.enabled = bool(corrections)
         self.add_button.checked = self.session.annotator.tool == "landmark"
-        controls.show_text(self.doubt, "\n".join(self.session.study.left_out[-3:] if self.session.study else ()))
+        controls.show_text(self.warning, "\n".join(self.session.study.left_out[-3:] if self.session.study else ()))
 
     def _place(self) -> None:
         if self.session.annotator.tool == "landmark":

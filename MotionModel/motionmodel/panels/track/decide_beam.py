@@ -15,21 +15,21 @@ from motionmodel.clinical.gating import Gate
 from motionmodel.errors import InputError
 from motionmodel.forecasting.forecaster import LONGEST_HORIZON_S
 from motionmodel.panels import controls
-from motionmodel.panels.rewording import in_panel_words
-from motionmodel.panels.track.decide_page import Figures, Page
-from motionmodel.scene.decision_display import GatePlot, add_structures
-from motionmodel.scene.images import frame_of
+from motionmodel.panels.remedies import in_panel_words
+from motionmodel.panels.track.decide_page import DecidePage, Figures
+from motionmodel.scene.display.treatment import GatePlot, add_structures
+from motionmodel.scene.nodes.images import frame_of
 
 _KINDS = {"amplitude": "Amplitude", "phase": "Phase", "boundary": "Share outside a boundary"}
 _WINDOW_TIP = "Amplitude is 0% at the usual exhale and 100% at the usual inhale. Phase is 0% at inhale."
 
 
-class GatePage(Page):
+class GatePage(DecidePage):
     title = "Gate"
 
     def build(self) -> None:
         self.plot: GatePlot | None = None
-        self.kind = controls.Choice("What turns the beam on.", self.setter("gate"), _KINDS)
+        self.kind = controls.ComboBox("What turns the beam on.", self.setter("gate"), _KINDS)
         self.ends = [controls.slider(100, 1, "%", _WINDOW_TIP, self.guarded(self._move_end, end)) for end in (0, 1)]
         self.sliders = {
             name: controls.slider(most, step, unit, tip, self.setter(name))
@@ -51,7 +51,7 @@ class GatePage(Page):
         self.layout.addStretch(1)
 
     def enter(self) -> None:
-        Page.enter(self)
+        DecidePage.enter(self)
         if self.found.result is not None and self.plot is None:
             self.plot = GatePlot(self.found.target)
 
@@ -117,7 +117,7 @@ def _millimetres(figures: dict[str, float]) -> str:
     return ", ".join(f"{name} {mm:.1f} mm" for name, mm in figures.items() if not np.isnan(mm)) or "–"
 
 
-class MarginsPage(Page):
+class MarginsPage(DecidePage):
     title = "Margins"
 
     def build(self) -> None:

@@ -11,10 +11,10 @@ from motionmodel.clinical.assessment import Assessment
 from motionmodel.imaging.shapes import Shape
 from motionmodel.io.pages import Table
 from motionmodel.panels import controls
-from motionmodel.panels.rewording import in_panel_words
+from motionmodel.panels.remedies import in_panel_words
 from motionmodel.panels.track.tab import Tab
-from motionmodel.scene import views
-from motionmodel.scene.decision_display import COLOURS
+from motionmodel.scene.display import views
+from motionmodel.scene.display.treatment import COLOURS
 
 if TYPE_CHECKING:
     from motionmodel.panels.track.decide_tab import DecideTab
@@ -24,7 +24,7 @@ class Figures:
     """A table of figures with its note."""
 
     def __init__(self, visible_rows: int, on_clicked: Callable[[int], None] = lambda _row: None) -> None:
-        self.table, self.note = controls.Table(on_clicked, visible_rows=visible_rows), controls.label()
+        self.table, self.note = controls.TextTable(on_clicked, visible_rows=visible_rows), controls.label()
         self.table.widget.setSizePolicy(qt.QSizePolicy.Expanding, qt.QSizePolicy.Ignored)
         self.table.widget.minimumHeight += 2 * self.note.fontMetrics().height()  # Headings take three lines.
         self.widget = qt.QWidget()
@@ -37,7 +37,7 @@ class Figures:
             self.note.text = in_panel_words(table.note)
 
 
-class Page(Tab):
+class DecidePage(Tab):
     """It is entered and refreshed only while there is an assessment. ``chosen`` holds its settings."""
 
     def __init__(self, tab: DecideTab) -> None:

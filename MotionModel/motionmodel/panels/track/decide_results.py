@@ -12,17 +12,17 @@ from motionmodel.clinical.assessment import Assessment, Doses
 from motionmodel.clinical.gating import Gate
 from motionmodel.io.atomic import atomic_file, atomic_folder
 from motionmodel.panels import controls, dialogs
-from motionmodel.panels.rewording import in_panel_words
-from motionmodel.panels.track.decide_page import Figures, Page
-from motionmodel.panels.track.tasks import InThread, Task
+from motionmodel.panels.remedies import in_panel_words
+from motionmodel.panels.tasks import InThread, Task
+from motionmodel.panels.track.decide_page import DecidePage, Figures
 from motionmodel.progress import Progress
-from motionmodel.scene.decision_display import DvhChart, has_plot_view
-from motionmodel.scene.nodes import remove_node
+from motionmodel.scene.display.treatment import DvhChart, has_plot_view
+from motionmodel.scene.nodes.lifetime import remove_node
 
 _FIND_PLAN, _PHOTONS = "Choose its RTPLAN…", "This is a photon dose"
 
 
-class DosePage(Page):
+class DosePage(DecidePage):
     title = "Dose"
 
     def build(self) -> None:
@@ -37,8 +37,8 @@ class DosePage(Page):
             self.guarded(lambda: self.start(self._run())),
         )
         self.remove_button = controls.button("Remove", "Take the dose out of the scene.", self.guarded(self._remove))
-        self.figures, self.doubt = Figures(4), controls.notice()
-        self.add(controls.row(self.open_button, self.run_button, self.remove_button), self.doubt)
+        self.figures, self.warning = Figures(4), controls.notice()
+        self.add(controls.row(self.open_button, self.run_button, self.remove_button), self.warning)
         self.layout.addWidget(self.figures.widget, 100)
         self.layout.addStretch(1)
 
@@ -61,7 +61,7 @@ class DosePage(Page):
         dose, doses = self.found.case.dose, self.doses
         self.remove_button.enabled = dose is not None
         self.run_button.enabled = dose is not None and doses is None
-        controls.show_text(self.doubt, wording.PLAN_UNSEEN if dose and not dose.plan_seen else "")
+        controls.show_text(self.warning, wording.PLAN_UNSEEN if dose and not dose.plan_seen else "")
         self.figures.show(tables.doses(self.found, doses) if doses else None)
         self.outline([])
         if doses and self.chart is None:
@@ -119,7 +119,7 @@ class DosePage(Page):
         self._accumulated = {(found, gate): doses}
 
 
-class ReportPage(Page):
+class ReportPage(DecidePage):
     title = "Report"
 
     def build(self) -> None:

@@ -13,21 +13,21 @@ from motionmodel.errors import InputError
 from motionmodel.imaging import Series
 from motionmodel.motion import PatientModel
 from motionmodel.panels import controls
+from motionmodel.panels.tasks import InThread, Task
 from motionmodel.panels.track.decide_beam import GatePage, MarginsPage
-from motionmodel.panels.track.decide_page import Page
+from motionmodel.panels.track.decide_page import DecidePage
 from motionmodel.panels.track.decide_results import DosePage, ReportPage
 from motionmodel.panels.track.decide_volumes import ItvPage, PhasesPage
-from motionmodel.panels.track.job_files import job_files
 from motionmodel.panels.track.tab import Tab
-from motionmodel.panels.track.tasks import InThread, Task
-from motionmodel.panels.track.tracking import fitted
 from motionmodel.progress import Progress
 from motionmodel.scene import decisions
-from motionmodel.scene.decision_display import Outlines
+from motionmodel.scene.annotations.marks import read_marks, read_segments
+from motionmodel.scene.display.treatment import Outlines
 from motionmodel.scene.inputs import volume_nodes
-from motionmodel.scene.marks import read_marks, read_segments
+from motionmodel.scene.logic.job_files import job_files
+from motionmodel.scene.logic.track import fitted
 
-_PAGES: tuple[type[Page], ...] = (PhasesPage, ItvPage, GatePage, MarginsPage, DosePage, ReportPage)
+_PAGES: tuple[type[DecidePage], ...] = (PhasesPage, ItvPage, GatePage, MarginsPage, DosePage, ReportPage)
 _ADVICE = (
     "Draw the target under Annotate. Then track a cine, or choose a 4D image under Load, and press Assess the motion."
 )
@@ -44,8 +44,8 @@ class DecideTab(Tab):
         self.found: Assessment | None = None
         self._read_from: list[object] = []
         self._fitted: PatientModel | None = None
-        self.target = controls.Choice("What is to be treated.", self.guarded(lambda name: self.reassess(target=name)))
-        self.organs = controls.Choice(
+        self.target = controls.ComboBox("What is to be treated.", self.guarded(lambda name: self.reassess(target=name)))
+        self.organs = controls.ComboBox(
             "Choose an organ at risk to add it, or to take it away.", self.guarded(self._toggle)
         )
         self.assess_button = controls.button(
@@ -56,7 +56,7 @@ class DecideTab(Tab):
         self.page_widget = qt.QTabWidget()
         for title, page in self.pages.items():
             self.page_widget.addTab(page.widget, title)
-        self._front: Page = self.pages["Phases"]
+        self._front: DecidePage = self.pages["Phases"]
         self.page_widget.connect("currentChanged(int)", self.guarded(self._page_chosen))
         at_risk = controls.row(self.organ_names, self.organs.widget, stretch=0)
         self.layout.addLayout(controls.form({"Target": self.target.widget, "At risk": at_risk}))

@@ -4,15 +4,15 @@ from motionmodel.clinical import tables
 from motionmodel.clinical.assessment import Assessment
 from motionmodel.errors import InputError
 from motionmodel.panels import controls
-from motionmodel.panels.track.decide_page import Figures, Page
-from motionmodel.panels.track.tasks import InThread, Task
+from motionmodel.panels.tasks import InThread, Task
+from motionmodel.panels.track.decide_page import DecidePage, Figures
 from motionmodel.scene import decisions
-from motionmodel.scene.images import add_volume, go_to_frame
-from motionmodel.scene.marks import read_segments
-from motionmodel.scene.places import ImageRef, node_at, place_shown_by
+from motionmodel.scene.annotations.marks import read_segments
+from motionmodel.scene.nodes.image_refs import ImageRef, node_at, place_shown_by
+from motionmodel.scene.nodes.images import add_volume, go_to_frame
 
 
-class PhasesPage(Page):
+class PhasesPage(DecidePage):
     title = "Phases"
 
     def build(self) -> None:
@@ -110,7 +110,7 @@ class PhasesPage(Page):
             add_volume(image, f"{name} (synthetic)" if name == "Mid-position" else name)
 
 
-class ItvPage(Page):
+class ItvPage(DecidePage):
     title = "ITV"
 
     def build(self) -> None:
@@ -123,7 +123,7 @@ class ItvPage(Page):
             "The share of the time for which the occupancy volume holds the whole target.",
             self.guarded(lambda percent: self.tab.reassess(occupancy_percent=percent)),
         )
-        self.planned = controls.Choice(
+        self.planned = controls.ComboBox(
             "The ITV that the cine is set against.", self.guarded(lambda name: self.tab.reassess(planning_itv=name))
         )
         self.layout.addLayout(controls.form({"Occupancy": self.occupancy, "Planning ITV": self.planned.widget}))

@@ -15,11 +15,11 @@ from motionmodel.methods.table import DEFAULT
 from motionmodel.panels import controls
 from motionmodel.panels.first_run import ensure_installed
 from motionmodel.panels.jobs import Job, Outcome
-from motionmodel.panels.rewording import in_panel_words
+from motionmodel.panels.remedies import in_panel_words
+from motionmodel.panels.tasks import InThread, Task
 from motionmodel.panels.track.tab import Tab
-from motionmodel.panels.track.tasks import InThread, Task
 from motionmodel.scene.live_view import LiveView
-from motionmodel.scene.nodes import Observations
+from motionmodel.scene.nodes.lifetime import Observations
 
 if TYPE_CHECKING:
     from motionmodel.live.client import Connection
@@ -63,7 +63,7 @@ class LiveTab(Tab):
         )
         self.stop_button = controls.button("Stop", "End the server, and stop watching.", self.guarded(self.stop))
         self.status, self.statement = controls.label(), controls.label()
-        self.table = controls.Table(lambda _: self._show())
+        self.table = controls.TextTable(lambda _: self._show())
         hint = "Track a short recording first. Then press Serve, and have the scanner send OpenIGTLink images."
         self.layout.addWidget(controls.label(hint))
         self.layout.addLayout(controls.form({"Port": self.port, "System latency": self.latency}))

@@ -9,11 +9,12 @@ import qt
 
 from motionmodel.errors import InputError
 from motionmodel.methods.table import DEFAULT, METHODS
-from motionmodel.panels import controls, library
+from motionmodel.panels import controls
 from motionmodel.panels.track.tab import Tab
 from motionmodel.panels.track.wording import describe_weights
+from motionmodel.scene.annotations.marks import read_marks, read_segments
 from motionmodel.scene.inputs import evidence_of
-from motionmodel.scene.marks import read_marks, read_segments
+from motionmodel.scene.logic import library
 from motionmodel.scene.settings import TrackSettings
 
 
@@ -70,12 +71,12 @@ def chosen_method(settings: TrackSettings) -> Chosen:
 class MethodBox:
     def __init__(self, tab: Tab) -> None:
         self._session, self._settings = tab.session, tab.settings
-        self.method = controls.Choice(
+        self.method = controls.ComboBox(
             "The default suits most work. The others are published methods and baselines, for comparison.",
             tab.guarded(self._choose),
             {name: name for name in METHODS},
         )
-        self.weights = controls.Choice("The shipped weights, or a model from Motion Train.", tab.setter("weights"))
+        self.weights = controls.ComboBox("The shipped weights, or a model from Motion Train.", tab.setter("weights"))
         self.train_button = controls.button(
             "Train…", "Train or personalise a network in Motion Train.", lambda: tab.host.select_module("MotionTrain")
         )

@@ -14,12 +14,13 @@ from motionmodel.io.overrides import NO_OVERRIDES, Overrides
 from motionmodel.methods.table import DEFAULT
 from motionmodel.panels import dialogs
 from motionmodel.panels.host import Host
-from motionmodel.panels.track.tasks import InThread, Task, steps
-from motionmodel.scene import inputs, marks
-from motionmodel.scene.images import add_series, add_volume, fill_sequence, frame_count, read_series, read_volume
-from motionmodel.scene.places import ImageRef, key_of, places_of
+from motionmodel.panels.tasks import InThread, Task, steps
+from motionmodel.scene import inputs
+from motionmodel.scene.annotations import marks
+from motionmodel.scene.nodes.image_refs import ImageRef, key_of, places_of
+from motionmodel.scene.nodes.images import add_series, add_volume, fill_sequence, frame_count, read_series, read_volume
 from motionmodel.scene.session import Session
-from motionmodel.scene.study import Inputs
+from motionmodel.scene.tracked_cine import TrackedInputs
 
 _LANDMARK_SUFFIXES = (".json", ".fcsv", ".csv", ".tsv")
 _NOT_KNOWN = "not known"
@@ -150,7 +151,7 @@ class _Opener:
         for roi in result.rois:
             marks.add_segment(contours, roi, place)
         landmarks = marks.add_landmarks(result.landmarks, f"{path.name} landmarks", place)
-        self._session.accept(result, Inputs(cine, {} if place is None else {place: model.reference_phase}))
+        self._session.accept(result, TrackedInputs(cine, {} if place is None else {place: model.reference_phase}))
         self._session.choose(image=image, second_image=None, landmarks=landmarks, segmentation=contours, segment="")
         self._session.show_motion()
         self._session.restored.notify()

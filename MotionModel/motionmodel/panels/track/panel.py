@@ -9,7 +9,8 @@ import slicer
 
 from motionmodel.panels import controls
 from motionmodel.panels.host import Host
-from motionmodel.panels.rewording import in_panel_words
+from motionmodel.panels.remedies import in_panel_words
+from motionmodel.panels.tasks import Task, TaskBar
 from motionmodel.panels.track.annotate_tab import AnnotateTab
 from motionmodel.panels.track.correct_tab import CorrectTab
 from motionmodel.panels.track.decide_tab import DecideTab
@@ -20,11 +21,10 @@ from motionmodel.panels.track.review_tab import ReviewTab
 from motionmodel.panels.track.save_tab import SaveTab
 from motionmodel.panels.track.score_tab import ScoreTab
 from motionmodel.panels.track.tab import Tab
-from motionmodel.panels.track.tasks import Task, TaskBar
-from motionmodel.panels.track.tracking import Tracking
 from motionmodel.scene import session
-from motionmodel.scene.images import browser_of
-from motionmodel.scene.nodes import Observations
+from motionmodel.scene.logic.track import Tracking
+from motionmodel.scene.nodes.images import browser_of
+from motionmodel.scene.nodes.lifetime import Observations
 
 TABS: tuple[type[Tab], ...] = (LoadTab, AnnotateTab, ReviewTab, ScoreTab, CorrectTab, DecideTab, LiveTab, SaveTab)
 

@@ -6,7 +6,7 @@ from motionmodel.methods.table import DEFAULT
 from motionmodel.panels import controls
 from motionmodel.panels.track import wording
 from motionmodel.panels.track.tab import Tab
-from motionmodel.scene.images import frame_of, go_to_frame, pause
+from motionmodel.scene.nodes.images import frame_of, go_to_frame, pause
 
 _LAYERS = {
     "volume": ("Volume", "The predicted volume. It is synthetic: the reference, warped."),
@@ -27,34 +27,34 @@ class ReviewTab(Tab):
 
     def build(self) -> None:
         self.verdict = controls.readout("font-weight: bold")
-        self.doubt = controls.notice()
+        self.warning = controls.notice()
         self.statement, self.setup = controls.label(), controls.label()
-        self.doubtful_button = controls.button(
+        self.uncertain_button = controls.button(
             "Go to the least certain frame",
             "Untrusted frames come first. Press again for the next.",
-            self.guarded(self._next_doubtful),
+            self.guarded(self._next_uncertain),
         )
-        self.table = controls.Table(self.guarded(self._choose_row), visible_rows=4)
+        self.table = controls.TextTable(self.guarded(self._choose_row), visible_rows=4)
         self._tabulated: object = None
-        self.add(self.verdict, self.doubt, self.statement)
+        self.add(self.verdict, self.warning, self.statement)
         self.layout.addLayout(self._build_form())
-        self.layout.addWidget(self.doubtful_button)
+        self.layout.addWidget(self.uncertain_button)
         self.layout.addWidget(self.table.widget, 1)
         self.layout.addWidget(self.setup)
 
     def _build_form(self) -> qt.QFormLayout:
         self.horizon = controls.horizon_slider(self.setter("horizon_ms"))
-        self.target = controls.Choice("What is plotted, and what the views pass through.", self.setter("target"))
+        self.target = controls.ComboBox("What is plotted, and what the views pass through.", self.setter("target"))
         self.follow = controls.check_box(
             "Views follow it",
             "Keep the slice views on the target as it moves.",
             self.guarded(lambda: self.session.choose(follow_target=self.follow.checked)),
         )
-        self.arrangement = controls.Choice("How the views are arranged.", self.setter("layout"), _LAYOUTS)
-        self.comparison = controls.Choice(
+        self.arrangement = controls.ComboBox("How the views are arranged.", self.setter("layout"), _LAYOUTS)
+        self.comparison = controls.ComboBox(
             "How the predicted slice is set against the acquired one.", self.guarded(self._compare), _COMPARISONS
         )
-        self.overlay = controls.Choice("The colour map over the predicted volume.", self.setter("overlay"), _OVERLAYS)
+        self.overlay = controls.ComboBox("The colour map over the predicted volume.", self.setter("overlay"), _OVERLAYS)
         self.layers = {
             key: controls.check_box(*texts, self.guarded(self._set_layers)) for key, texts in _LAYERS.items()
         }
@@ -80,7 +80,7 @@ class ReviewTab(Tab):
         self.statement.text = f"{method}{study.original.statement} The predicted images are synthetic."
         span = "over the trusted frames" if len(study.paths.ok) > 1 else "with left, posterior and superior positive"
         self.setup.text = f"Distances are in mm, {span}. {wording.describe_setup(study)}"
-        controls.show_text(self.doubt, "\n".join(self._doubts()))
+        controls.show_text(self.warning, "\n".join(self._warnings()))
         controls.show_value(self.horizon, settings.horizon_ms)
         self.target.show(None if study.target is None else labels[study.target], {name: name for name in labels})
         self.follow.checked = settings.follow_target
@@ -96,30 +96,30 @@ class ReviewTab(Tab):
             short = [text.removesuffix(" (mm)").replace(" ", "\n") for text in headings]
             self.table.show(short, [["–" if cell is None else str(cell) for cell in cells] for cells in rows])
         self.table.select(study.target)
-        self.doubtful_button.setVisible(len(study.paths.ok) > 1)
+        self.uncertain_button.setVisible(len(study.paths.ok) > 1)
         self.frame_changed()
 
     def frame_changed(self) -> None:
         self.verdict.text = wording.describe_frame(self.study, frame_of(self.study.cine_node))
         self.verdict.cursorPosition = 0
 
-    def _doubts(self) -> list[str]:
+    def _warnings(self) -> list[str]:
         study = self.study
         untrusted, count = int((~study.paths.ok).sum()), len(study.paths.ok)
-        doubts = [f"{untrusted} of {count} frames are untrusted."] if untrusted else []
+        warnings = [f"{untrusted} of {count} frames are untrusted."] if untrusted else []
         if untrusted > count / 2 and study.original.model.is_3d:
-            doubts.append("Check that the images are of one patient, and choose a set-up under Load if they moved.")
+            warnings.append("Check that the images are of one patient, and choose a set-up under Load if they moved.")
         if self.settings.cine not in (None, study.cine_node):
-            doubts.append(f"This is the result for {study.cine_node.GetName()}. Press Track for the new cine.")
+            warnings.append(f"This is the result for {study.cine_node.GetName()}. Press Track for the new cine.")
         other_weights = study.weights and study.weights != wording.describe_weights(self.settings.weights)
         if self.settings.method != study.original.method or other_weights:
-            doubts.append("Another method or other weights are chosen under Load. Press Track to run them.")
+            warnings.append("Another method or other weights are chosen under Load. Press Track to run them.")
         if forecast := wording.describe_forecast(study):
-            doubts.append(forecast)
-        doubts += study.left_out[:_MOST_NAMED]
+            warnings.append(forecast)
+        warnings += study.left_out[:_MOST_NAMED]
         if unnamed := study.left_out[_MOST_NAMED:]:
-            doubts.append(f"…and {len(unnamed)} more are not followed.")
-        return doubts
+            warnings.append(f"…and {len(unnamed)} more are not followed.")
+        return warnings
 
     def _set_layers(self) -> None:
         self.session.choose(layers=[key for key, box in self.layers.items() if box.checked])
@@ -133,7 +133,7 @@ class ReviewTab(Tab):
     def _choose_row(self, index: int) -> None:
         self.session.choose(target=self.study.paths.labels[index])
 
-    def _next_doubtful(self) -> None:
+    def _next_uncertain(self) -> None:
         cine, frames = self.study.cine_node, self.study.least_certain_frames()
         pause(cine)
         now = frame_of(cine)

@@ -8,12 +8,13 @@ import slicer
 
 from motionmodel.methods.table import DEFAULT
 from motionmodel.panels import controls, dialogs
+from motionmodel.panels.tasks import InThread, Task, TaskProgress, steps
 from motionmodel.panels.track import wording
 from motionmodel.panels.track.tab import Tab
-from motionmodel.panels.track.tasks import InThread, Step, Task, steps
-from motionmodel.scene import export_sequences, storage, video
-from motionmodel.scene.images import go_to_frame
-from motionmodel.scene.study import Study
+from motionmodel.scene import export_sequences, video
+from motionmodel.scene.nodes import storage
+from motionmodel.scene.nodes.images import go_to_frame
+from motionmodel.scene.tracked_cine import TrackedCine
 
 _SCENE = ("Slicer scene", "mrb")
 
@@ -49,7 +50,9 @@ class SaveTab(Tab):
         self.layout.addWidget(self.saved)
         self.layout.addStretch(1)
 
-    def _add(self, text: str, about: str, write: Callable[[Study, Path], Task], kind: tuple[str, str] | None) -> Any:
+    def _add(
+        self, text: str, about: str, write: Callable[[TrackedCine, Path], Task], kind: tuple[str, str] | None
+    ) -> Any:
         button = controls.button(text, about, self.guarded(self._ask, text.rstrip("…"), write, kind))
         self.layout.addWidget(button)
         self.layout.addWidget(controls.label(about, "margin-bottom: 8px"))
@@ -63,37 +66,37 @@ class SaveTab(Tab):
         result = self.session.study and self.session.study.result
         self.model_button.enabled = bool(result and result.model.is_3d and result.method == DEFAULT)
 
-    def _ask(self, title: str, write: Callable[[Study, Path], Task], kind: tuple[str, str] | None) -> None:
+    def _ask(self, title: str, write: Callable[[TrackedCine, Path], Task], kind: tuple[str, str] | None) -> None:
         window = self.host.main_window()
         path = dialogs.ask_folder(window, title) if kind is None else dialogs.ask_new_file(window, title, *kind)
         if path is not None:
             self.start(self._write(write, path))
 
-    def _write(self, write: Callable[[Study, Path], Task], path: Path) -> Task:
+    def _write(self, write: Callable[[TrackedCine, Path], Task], path: Path) -> Task:
         self.saved.text = ""
         if self.session.study is not None:
             yield from write(self.session.study, path)
             self.saved.text = f"Saved {path}."
 
-    def _scene(self, study: Study, path: Path) -> Task:
-        yield Step("Saving the scene", 0.0)
+    def _scene(self, study: TrackedCine, path: Path) -> Task:
+        yield TaskProgress("Saving the scene", 0.0)
         storage.write_scene(slicer.mrmlScene, path)
 
-    def _plain(self, study: Study, path: Path) -> Task:
+    def _plain(self, study: TrackedCine, path: Path) -> Task:
         yield from steps(
             "Baking the frames", export_sequences.bake(self.session, path, export_sequences.exported_frames(study))
         )
 
-    def _video(self, study: Study, path: Path) -> Task:
+    def _video(self, study: TrackedCine, path: Path) -> Task:
         film, frames = video.Film(), export_sequences.exported_frames(study)
         for done, frame in enumerate(frames):
             export_sequences.check_undisturbed(self.session, study)
             go_to_frame(study.cine_node, frame)
             film.add(video.captioned(self.host.capture(), study, frame), study.paths.times_s[frame])
-            yield Step("Filming the views", done / len(frames))
+            yield TaskProgress("Filming the views", done / len(frames))
         yield InThread("Writing the video", lambda _: film.write(path))
 
-    def _tables(self, study: Study, path: Path) -> Task:
+    def _tables(self, study: TrackedCine, path: Path) -> Task:
         from motionmodel.io.atomic import atomic_folder
         from motionmodel.io.results import RESULT_FILES, write_result_files
         from motionmodel.io.tables import write_table
@@ -108,7 +111,7 @@ class SaveTab(Tab):
 
         yield InThread("Writing the tables", write)
 
-    def _model(self, study: Study, path: Path) -> Task:
+    def _model(self, study: TrackedCine, path: Path) -> Task:
         from motionmodel.io.models import write_model
 
         model = study.result.model

@@ -12,8 +12,8 @@ from motionmodel.panels import controls, dialogs
 from motionmodel.panels.track import wording
 from motionmodel.panels.track.tab import Tab
 from motionmodel.scene import scoring
-from motionmodel.scene.images import frame_of, go_to_frame
-from motionmodel.scene.study import Study
+from motionmodel.scene.nodes.images import frame_of, go_to_frame
+from motionmodel.scene.tracked_cine import TrackedCine
 
 _HOW = (
     "Press Mark it, go to a later frame, and click where the landmark really is in the Acquired view. Repeat over "
@@ -31,22 +31,22 @@ class ScoreTab(Tab):
     needs_result = True
 
     def build(self) -> None:
-        self.scores: list[scoring.Score] = []
-        self.landmark = controls.Choice("The landmark to mark.")
+        self.scores: list[scoring.ObservationScore] = []
+        self.landmark = controls.ComboBox("The landmark to mark.")
         self.mark_button = controls.button(
             "Mark it", "Each click marks the frame shown. Press again to stop.", self.guarded(self._mark), True
         )
         self.horizon = controls.horizon_slider(self.setter("horizon_ms"))
-        self.doubt, self.verdict = controls.notice(), controls.label()
-        self.summary = controls.Table()
+        self.warning, self.verdict = controls.notice(), controls.label()
+        self.summary = controls.TextTable()
         self.summary.widget.maximumHeight = self.summary.widget.minimumHeight
-        self.table = controls.Table(self.guarded(self._go_to))
+        self.table = controls.TextTable(self.guarded(self._go_to))
         self.delete_button = controls.button("Delete", "Delete the selected mark.", self.guarded(self._delete))
         self.export_button = controls.button("Export…", "Save every distance as a table.", self.guarded(self._ask_file))
         marking = controls.row(self.landmark.widget, self.mark_button, stretch=0)
         self.layout.addWidget(controls.label(_HOW))
         self.layout.addLayout(controls.form({"Landmark": marking, "Horizon": self.horizon}))
-        self.add(self.doubt, self.summary.widget, self.verdict)
+        self.add(self.warning, self.summary.widget, self.verdict)
         self.layout.addWidget(self.table.widget, 1)
         self.layout.addWidget(controls.row(self.delete_button, self.export_button))
 
@@ -65,14 +65,14 @@ class ScoreTab(Tab):
         self.mark_button.checked, self.mark_button.enabled = marking, bool(labels)
         controls.show_value(self.horizon, self.settings.horizon_ms)
         self.session.show_sightings(True, alone=marking)
-        doubt = "" if labels else "There is no landmark to score. Place one under Annotate."
-        controls.show_text(self.doubt, doubt or wording.describe_forecast(study))
+        warning = "" if labels else "There is no landmark to score. Place one under Annotate."
+        controls.show_text(self.warning, warning or wording.describe_forecast(study))
         self.scores = scoring.scores(self.settings, study)
         self._show_scores(study)
         self.delete_button.enabled = self.table.selected is not None
         self.export_button.enabled = bool(self.scores)
 
-    def _show_scores(self, study: Study) -> None:
+    def _show_scores(self, study: TrackedCine) -> None:
         kinds = list(_DISTANCES) if study.paths.horizon_ms else ["tracked", "unmoved"]
         rows = [
             [each.sighting.label, str(each.sighting.frame), *(_mm(getattr(each, kind)) for kind in kinds), each.excuse]

@@ -5,8 +5,8 @@ import numpy as np
 from motionmodel.panels.host import Host
 from motionmodel.panels.track.panel import TrackPanel
 from motionmodel.scene import sample
-from motionmodel.scene.coordinates import flip
-from motionmodel.scene.images import go_to_frame
+from motionmodel.scene.nodes.coordinates import flip
+from motionmodel.scene.nodes.images import go_to_frame
 
 _MOST_ERROR_MM = 2.5
 

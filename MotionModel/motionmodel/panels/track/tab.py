@@ -8,9 +8,9 @@ import qt
 
 from motionmodel.panels.first_run import ensure_installed
 from motionmodel.panels.host import Host
-from motionmodel.panels.track.tasks import Task, TaskBar
+from motionmodel.panels.tasks import Task, TaskBar
 from motionmodel.scene.session import Session
-from motionmodel.scene.study import Study
+from motionmodel.scene.tracked_cine import TrackedCine
 
 
 class Tab(ABC):
@@ -37,7 +37,7 @@ class Tab(ABC):
             self.layout.addWidget(widget)
 
     @property
-    def study(self) -> Study:
+    def study(self) -> TrackedCine:
         """The result, for a tab that needs one."""
         assert self.session.study is not None
         return self.session.study

@@ -9,10 +9,10 @@ from motionmodel.errors import InputError
 from motionmodel.imaging import Series
 from motionmodel.methods.table import DEFAULT
 from motionmodel.motion.breathing import breathing_statistics, setup_shift
-from motionmodel.panels.rewording import in_panel_words
-from motionmodel.scene.images import read_series
+from motionmodel.panels.remedies import in_panel_words
 from motionmodel.scene.inputs import model_behind
-from motionmodel.scene.study import Study
+from motionmodel.scene.nodes.images import read_series
+from motionmodel.scene.tracked_cine import TrackedCine
 
 _EVIDENCE = {"4d": "a 4D image", "pair": "two volumes", "volume": "one volume", "cine": "a cine alone"}
 
@@ -48,7 +48,7 @@ def describe_node(node: Any) -> str:
         return in_panel_words(str(error))
 
 
-def describe_setup(study: Study) -> str:
+def describe_setup(study: TrackedCine) -> str:
     if not study.original.model.is_3d:
         return ""
     shift = setup_shift(study.original)
@@ -65,14 +65,14 @@ def describe_weights(name: str) -> str:
     return f"the weights '{name}'" if name else "demonstration weights"
 
 
-def describe_method(study: Study) -> str:
+def describe_method(study: TrackedCine) -> str:
     result = study.original
     weights = f", with {study.weights}" if study.weights else ""
     corrected = ", corrected by each frame" if result.image_corrected else ""
     return f"Method: {result.method}{weights}{corrected}."
 
 
-def describe_forecast(study: Study) -> str:
+def describe_forecast(study: TrackedCine) -> str:
     """A warning, if the forecast that is shown is not the method's own."""
     if study.own_forecast or study.original.method == DEFAULT:
         return ""
@@ -82,7 +82,7 @@ def describe_forecast(study: Study) -> str:
     )
 
 
-def describe_frame(study: Study, frame: int) -> str:
+def describe_frame(study: TrackedCine, frame: int) -> str:
     paths, target = study.paths, study.target
     if not paths.ok[frame]:
         return f"Frame {frame} is UNTRUSTED: it does not match the model."
@@ -92,7 +92,7 @@ def describe_frame(study: Study, frame: int) -> str:
     return f"Frame {frame}: {paths.labels[target]} is {found} to ±{paths.radii95_mm[frame, target]:.1f} mm (95%)."
 
 
-def breathing_table(study: Study) -> tuple[list[str], list[list[str | float | None]]]:
+def breathing_table(study: TrackedCine) -> tuple[list[str], list[list[str | float | None]]]:
     """Headings, and one row for each target. None stands where the cine is too short for a figure.
 
     A single slice has no breathing to sum up, so its table gives the displacement from the reference.

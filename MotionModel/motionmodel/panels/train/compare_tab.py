@@ -22,11 +22,12 @@ from motionmodel.forecasting.forecaster import LONGEST_HORIZON_S
 from motionmodel.imaging import figures
 from motionmodel.imaging.figures import Chart, Curve, Showing
 from motionmodel.methods.table import DEFAULT, METHODS
-from motionmodel.panels import controls, dialogs, library
-from motionmodel.panels.rewording import in_panel_words
-from motionmodel.panels.track.tasks import InWorker, Task
-from motionmodel.panels.train.page import Page
+from motionmodel.panels import controls, dialogs
+from motionmodel.panels.remedies import in_panel_words
+from motionmodel.panels.tasks import InWorker, Task
+from motionmodel.panels.train.page import TrainingTab
 from motionmodel.panels.train.subjects import SubjectsBox
+from motionmodel.scene.logic import library
 
 MethodConfig = tuple[str, Path | None]
 """A name that ``evaluate --method`` takes, and its weights unless those are the usual."""
@@ -49,7 +50,7 @@ def _group_of(row: SummaryRow) -> str:
     return heading(row.task, row.condition, row.horizon_ms)
 
 
-class CompareTab(Page):
+class CompareTab(TrainingTab):
     """``rows`` is the summary of the evaluation in ``folder``."""
 
     title = "Compare"
@@ -60,7 +61,7 @@ class CompareTab(Page):
         self.subjects = SubjectsBox(self, 6, 1)
         self.methods = controls.Ticks(visible_rows=4)
         self.methods.show(dict(_entrants()), [(name, None) for name in _FIRST_TICKED])
-        self.kind = controls.Choice("The plain comparison, or one of the papers' studies.", texts=STUDIES)
+        self.kind = controls.ComboBox("The plain comparison, or one of the papers' studies.", texts=STUDIES)
         tip = "How far ahead to judge. The present is always judged too."
         self.horizon = controls.whole_number(0, round(1000 * LONGEST_HORIZON_S), 400, tip, 50, "ms")
         tip = "How much of each cine to use. Its start is not scored, as methods are still learning."
@@ -75,8 +76,11 @@ class CompareTab(Page):
         self.run_button.styleSheet = "font-weight: bold"
         self.open_button = controls.button("Open results…", "Show an earlier comparison.", self.guarded(self._ask_old))
         redraw = self.guarded(lambda _: None)
-        self.group, self.figure = controls.Choice("Which ranking.", redraw), controls.Choice("Which figure.", redraw)
-        self.table, self.gaps = controls.Table(visible_rows=5), controls.notice()
+        self.group, self.figure = (
+            controls.ComboBox("Which ranking.", redraw),
+            controls.ComboBox("Which figure.", redraw),
+        )
+        self.table, self.gaps = controls.TextTable(visible_rows=5), controls.notice()
         self.used = controls.label()
         self.report_button = controls.button(
             "Open the report", "Every table, plot and test, in your browser.", self.guarded(self._open_report)

@@ -9,11 +9,12 @@ from typing import Any
 from motionmodel.errors import InputError
 from motionmodel.imaging.figures import Showing
 from motionmodel.methods.table import METHODS
-from motionmodel.panels import controls, dialogs, library
-from motionmodel.panels.track.tasks import InThread, Task
-from motionmodel.panels.train import training
+from motionmodel.panels import controls, dialogs
+from motionmodel.panels.tasks import InThread, Task
 from motionmodel.panels.train.monitor import learning_chart
-from motionmodel.panels.train.page import Page
+from motionmodel.panels.train.page import TrainingTab
+from motionmodel.scene.logic import library
+from motionmodel.scene.logic import train as training
 
 _HEADINGS = ("Name", "Method", "Learned\nfrom", "Error / unmoved\n(mm)")
 
@@ -25,12 +26,12 @@ def _row(model: library.Model) -> tuple[str, ...]:
     return model.title, model.method, data if model.job is None else "unfinished", errors
 
 
-class ModelsTab(Page):
+class ModelsTab(TrainingTab):
     title = "Models"
 
     def build(self) -> None:
         self.models: list[library.Model] = []
-        self.table = controls.Table(self.guarded(lambda _row: None), self.guarded(self._rename), visible_rows=8)
+        self.table = controls.TextTable(self.guarded(lambda _row: None), self.guarded(self._rename), visible_rows=8)
         self.about = controls.label()
         self.use_button = self._button("Use in Motion Track", "Track with these weights.", self.use)
         self.resume_button = self._button(

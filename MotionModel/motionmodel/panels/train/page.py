@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING
 
 from motionmodel.errors import InputError
 from motionmodel.imaging.figures import Showing
-from motionmodel.panels.library import Model
 from motionmodel.panels.track.tab import Tab
+from motionmodel.scene.logic.library import Model
 
 if TYPE_CHECKING:
     from motionmodel.panels.train.panel import TrainPanel
 
 
-class Page(Tab):
+class TrainingTab(Tab):
     """A tab with figures of its own for the views. Its session is Motion Track's, which holds the patient."""
 
     def __init__(self, panel: TrainPanel) -> None:

@@ -7,19 +7,19 @@ import slicer
 
 from motionmodel.panels import controls
 from motionmodel.panels.host import Host
-from motionmodel.panels.track.tasks import TaskBar
+from motionmodel.panels.tasks import TaskBar
 from motionmodel.panels.train.compare_tab import CompareTab
 from motionmodel.panels.train.models_tab import ModelsTab
 from motionmodel.panels.train.monitor import Monitor
-from motionmodel.panels.train.page import Page
+from motionmodel.panels.train.page import TrainingTab
 from motionmodel.panels.train.personalise_tab import PersonaliseTab
 from motionmodel.panels.train.train_tab import TrainTab
-from motionmodel.panels.train.training import drop_unneeded_subjects
 from motionmodel.scene import session
-from motionmodel.scene.nodes import Observations
-from motionmodel.scene.stage import AWAY_MM, Stage
+from motionmodel.scene.display.figure_views import AWAY_MM, FigureViews
+from motionmodel.scene.logic.train import drop_unneeded_subjects
+from motionmodel.scene.nodes.lifetime import Observations
 
-TABS: tuple[type[Page], ...] = (TrainTab, PersonaliseTab, ModelsTab, CompareTab)
+TABS: tuple[type[TrainingTab], ...] = (TrainTab, PersonaliseTab, ModelsTab, CompareTab)
 
 _DEVICES = {"auto": "Automatic", "cpu": "CPU", "cuda": "NVIDIA GPU", "mps": "Apple GPU"}
 _TICK_MS = 200
@@ -29,7 +29,7 @@ class TrainPanel:
     """``tabs`` holds each tab under its title. A job goes on while other modules are used."""
 
     def __init__(self, host: Host) -> None:
-        self.host, self.session, self.stage = host, session.current(), Stage("Train", AWAY_MM)
+        self.host, self.session, self.stage = host, session.current(), FigureViews("Train", AWAY_MM)
         self._in_front = False
         self.widget = qt.QWidget()
         self._refresh_timer = controls.timer(self.widget, self.refresh, once=True)
@@ -38,7 +38,7 @@ class TrainPanel:
         self.tasks = TaskBar(host, lambda _busy: self.session.changed.notify())
         self.tasks.cancel_button.text = "Stop"
         self.monitor = Monitor(self.refresh_soon)
-        self.device = controls.Choice("Where jobs run. Automatic takes a GPU if one works.", texts=_DEVICES)
+        self.device = controls.ComboBox("Where jobs run. Automatic takes a GPU if one works.", texts=_DEVICES)
         self.time_left = controls.label(style="font-weight: bold")
         self.tabs: dict[str, Any] = {kind.title: kind(self) for kind in TABS}
         self.tab_widget = qt.QTabWidget()

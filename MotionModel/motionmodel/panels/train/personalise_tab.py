@@ -14,16 +14,17 @@ from motionmodel.imaging import Series
 from motionmodel.imaging.figures import Showing
 from motionmodel.methods.table import METHODS
 from motionmodel.networks.catalogue import NETWORKS, WEIGHTS_FILE
-from motionmodel.panels import controls, library
-from motionmodel.panels.track.job_files import JobFiles, job_files
-from motionmodel.panels.track.tasks import InThread, InWorker, Task
-from motionmodel.panels.track.tracking import Tracking, tracked
+from motionmodel.panels import controls
+from motionmodel.panels.tasks import InThread, InWorker, Task
 from motionmodel.panels.track.wording import describe_node
 from motionmodel.panels.train.monitor import learning_chart
-from motionmodel.panels.train.page import Page
+from motionmodel.panels.train.page import TrainingTab
 from motionmodel.scene.before_after import LOOKS, BeforeAfter, cine_through
-from motionmodel.scene.images import frame_count, read_series
 from motionmodel.scene.inputs import Snapshot, take_snapshot
+from motionmodel.scene.logic import library
+from motionmodel.scene.logic.job_files import JobFiles, job_files
+from motionmodel.scene.logic.track import Tracking, tracked
+from motionmodel.scene.nodes.images import frame_count, read_series
 
 _SOURCES = {"volumes": "The 4D image", "cine": "The cine"}
 _CUT = " These frames are cut from the 4D image, so most were learned from. Untimed phases are played as 4 s breaths."
@@ -33,7 +34,7 @@ _MOST_FRAMES = 150
 _AHEAD_S = 0.35
 
 
-class PersonaliseTab(Page):
+class PersonaliseTab(TrainingTab):
     """After a run, ``summary`` is what ``personalise`` found and ``comparison`` is what the views show."""
 
     title = "Personalise"
@@ -53,16 +54,16 @@ class PersonaliseTab(Page):
         )
         redraw = self.guarded(lambda _: None)
         personal = {name: name for name, entry in NETWORKS.items() if entry.personal}
-        self.method = controls.Choice("The network.", redraw, personal)
-        self.weights = controls.Choice("The weights to start from. They stay as they are.", redraw)
-        self.source = controls.Choice("A 4D image teaches the whole body, and a cine only its plane.", redraw)
+        self.method = controls.ComboBox("The network.", redraw, personal)
+        self.weights = controls.ComboBox("The weights to start from. They stay as they are.", redraw)
+        self.source = controls.ComboBox("A 4D image teaches the whole body, and a cine only its plane.", redraw)
         self.steps = controls.whole_number(0, 100_000, 0, step=100)
         self.steps.specialValueText = "usual"
         self.button = controls.main_button(
             "Personalise", "Fine-tune, and judge on breaths that were held out.", self.guarded(self.personalise)
         )
         self.verdict, self.figures = controls.label(style="font-weight: bold"), controls.label()
-        self.look = controls.Choice("How each prediction is set against the acquired frame.", redraw)
+        self.look = controls.ComboBox("How each prediction is set against the acquired frame.", redraw)
         self.look.show("difference", LOOKS)
         self.frame = qt.QSlider(qt.Qt.Horizontal)
         self.frame.connect("valueChanged(int)", lambda _frame: self.panel.refresh_soon())

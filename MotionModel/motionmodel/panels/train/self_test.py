@@ -9,10 +9,10 @@ import numpy as np
 import slicer
 
 from motionmodel.networks.catalogue import read_weights, weights_file
-from motionmodel.panels import library
 from motionmodel.panels.host import Host
 from motionmodel.panels.train.monitor import saved_points
 from motionmodel.panels.train.panel import TrainPanel
+from motionmodel.scene.logic import library
 
 _RECIPE = 'start = "shipped"\nsteps = 4\nlearning_rate = 0.0002\nphantoms = 2\nchecked_samples = 16\n'
 _MOST_ERROR = 0.8

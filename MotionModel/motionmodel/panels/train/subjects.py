@@ -4,8 +4,8 @@ from pathlib import Path
 
 from motionmodel.errors import InputError
 from motionmodel.panels import controls, dialogs
+from motionmodel.panels.tasks import InThread, Task
 from motionmodel.panels.track.tab import Tab
-from motionmodel.panels.track.tasks import InThread, Task
 
 
 class SubjectsBox:
@@ -14,7 +14,7 @@ class SubjectsBox:
     def __init__(self, tab: Tab, phantoms: int, least: int) -> None:
         self._tab = tab
         self.folder: Path | None = None
-        self.source = controls.Choice("Simulated patients need no data.", tab.guarded(self._show))
+        self.source = controls.ComboBox("Simulated patients need no data.", tab.guarded(self._show))
         self.browse_button = controls.button(
             "Folder…", "A folder with one file or one folder for each subject.", tab.guarded(self._browse)
         )

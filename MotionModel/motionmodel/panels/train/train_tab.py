@@ -8,12 +8,13 @@ import qt
 from motionmodel.imaging.figures import Showing
 from motionmodel.methods.table import METHODS
 from motionmodel.networks.catalogue import NETWORKS, weights_file
-from motionmodel.panels import controls, dialogs, library
-from motionmodel.panels.track.tasks import Task
-from motionmodel.panels.train import training
+from motionmodel.panels import controls, dialogs
+from motionmodel.panels.tasks import Task
 from motionmodel.panels.train.monitor import PLOTS, learning_chart
-from motionmodel.panels.train.page import Page
+from motionmodel.panels.train.page import TrainingTab
 from motionmodel.panels.train.subjects import SubjectsBox
+from motionmodel.scene.logic import library
+from motionmodel.scene.logic import train as training
 from motionmodel.training.recipe import Recipe, read_recipe, recipe_for
 
 _SIZES = {"small": "Small: trains on a CPU", "paper": "As in the paper: needs a GPU"}
@@ -21,7 +22,7 @@ _KINDS = {"volumes": "4D images", "cine": "cines"}
 _LEAST_CHECKS = 12
 
 
-class TrainTab(Page):
+class TrainTab(TrainingTab):
     """``recipe`` holds the settings that have no control. ``name`` is that of the latest model trained here."""
 
     title = "Train"
@@ -30,11 +31,11 @@ class TrainTab(Page):
         self.recipe, self.name, self._suggested = Recipe(), "", ""
         self._starts: dict[Path | None, str] = {}
         self.subjects = SubjectsBox(self, Recipe.phantoms, 2)
-        self.method = controls.Choice("The network.", self.guarded(self.choose), {name: name for name in NETWORKS})
-        self.size = controls.Choice(
+        self.method = controls.ComboBox("The network.", self.guarded(self.choose), {name: name for name in NETWORKS})
+        self.size = controls.ComboBox(
             "The size of the network.", self.guarded(lambda size: self.choose(self.method.value, size)), _SIZES
         )
-        self.start_from = controls.Choice("The weights that training starts with.")
+        self.start_from = controls.ComboBox("The weights that training starts with.")
         tip = "At most. Training ends sooner once the held-out subjects stop gaining."
         self.steps = controls.whole_number(1, 10_000_000, Recipe.steps, tip, 100)
         self.recipe_button = controls.button(
@@ -43,7 +44,7 @@ class TrainTab(Page):
         self.name_edit, self.about = qt.QLineEdit(), controls.label()
         self.train_button = controls.main_button("Train", "Start a new model.", self.guarded(self.train))
         self.status = controls.label()
-        self.plot = controls.Choice("What the plot shows.", self.guarded(lambda _: None), PLOTS)
+        self.plot = controls.ComboBox("What the plot shows.", self.guarded(lambda _: None), PLOTS)
         self.resume_button = controls.button(
             "Resume", "Carry on from the last checkpoint.", self.guarded(lambda: self.resume(self.model))
         )

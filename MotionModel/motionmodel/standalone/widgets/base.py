@@ -8,7 +8,7 @@ from typing import Any
 
 import qt
 
-from motionmodel.standalone.signals import Signal
+from motionmodel.standalone.signals import DeclaredSignal
 
 
 class Setting:
@@ -70,7 +70,7 @@ class StandIn(qt.QWidget):
         declared = getattr(type(self), name, None)
         return (
             getattr(self, name)
-            if isinstance(declared, Signal) and types == ",".join(map(str, declared.types))
+            if isinstance(declared, DeclaredSignal) and types == ",".join(map(str, declared.types))
             else None
         )
 

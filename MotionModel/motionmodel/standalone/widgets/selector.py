@@ -5,7 +5,7 @@ from typing import Any
 import qt
 import slicer
 
-from motionmodel.standalone.signals import Signal
+from motionmodel.standalone.signals import DeclaredSignal
 from motionmodel.standalone.widgets.base import Setting, StandIn, quietly
 
 
@@ -15,8 +15,8 @@ class qMRMLNodeComboBox(StandIn):
     It never offers to add or remove a node, so a panel must turn those off.
     """
 
-    currentNodeChanged = Signal("vtkMRMLNode*")
-    nodeActivated = Signal("vtkMRMLNode*")
+    currentNodeChanged = DeclaredSignal("vtkMRMLNode*")
+    nodeActivated = DeclaredSignal("vtkMRMLNode*")
     nodeTypes = Setting(())
     hideChildNodeTypes = Setting(())
     noneEnabled = Setting(False)

@@ -4,14 +4,14 @@ from typing import Any
 
 import qt
 
-from motionmodel.standalone.signals import Signal
+from motionmodel.standalone.signals import DeclaredSignal
 from motionmodel.standalone.widgets.base import Setting, StandIn, quietly
 
 
 class ctkSliderWidget(StandIn):
     """A slider with a spin box, for a real number."""
 
-    valueChanged = Signal("double")
+    valueChanged = DeclaredSignal("double")
     singleStep = Setting(1.0)
     pageStep = Setting(10.0)
     prefix = Setting("")

@@ -11,8 +11,8 @@ from numpy.typing import ArrayLike
 
 from motionmodel.imaging import Grid
 from motionmodel.imaging.grid import PLANE_NAMES
-from motionmodel.scene.coordinates import flip
-from motionmodel.scene.layouts import ACQUIRED, PREDICTED, STANDARD, layout_node, register_layouts
+from motionmodel.scene.display.layouts import ACQUIRED, PREDICTED, STANDARD, layout_node, register_layouts
+from motionmodel.scene.nodes.coordinates import flip
 
 _MARGIN = 1.03
 _CAMERA_SIDES = {"Yellow": (0.8, -0.55, 0.22), "Green": (0.45, -0.85, 0.25), "Red": (0.3, -0.7, 0.65)}

@@ -13,8 +13,8 @@ import vtk
 from motionmodel.errors import InputError
 from motionmodel.imaging import Grid, Series, Source, Volume
 from motionmodel.io.lazy_series import SECONDS, grey
-from motionmodel.scene.coordinates import array_of, editing, grid_from, ijk_to_ras, image_from, to_world
-from motionmodel.scene.nodes import add_node
+from motionmodel.scene.nodes.coordinates import array_of, editing, grid_from, ijk_to_ras, image_from, to_world
+from motionmodel.scene.nodes.lifetime import add_node
 
 _SOURCE = "MotionModel.Source"
 _TIMES = "MotionModel.Times"

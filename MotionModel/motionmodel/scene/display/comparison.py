@@ -3,8 +3,8 @@
 import numpy as np
 
 from motionmodel.imaging import Volume
-from motionmodel.scene.images import fix_grey_window, set_volume
-from motionmodel.scene.nodes import Transients
+from motionmodel.scene.nodes.images import fix_grey_window, set_volume
+from motionmodel.scene.nodes.lifetime import Transients
 
 _SQUARES_ACROSS = 8
 _LEVELS = np.linspace(0, 100, 33)

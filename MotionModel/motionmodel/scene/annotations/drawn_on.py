@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from motionmodel.errors import InputError
 from motionmodel.motion import PatientModel, TrackedMotion
-from motionmodel.scene.places import ImageRef, describe_place
+from motionmodel.scene.nodes.image_refs import ImageRef, describe_place
 from motionmodel.workflows.propagation import AnnotationMapper, FrameOrigin, Origin, PhaseOrigin, Propagation
 
 

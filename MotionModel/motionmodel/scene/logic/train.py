@@ -9,9 +9,9 @@ from pathlib import Path
 from motionmodel.errors import InputError
 from motionmodel.io.atomic import atomic_folder
 from motionmodel.networks.catalogue import WEIGHTS_FILE
-from motionmodel.panels import library
-from motionmodel.panels.track.tasks import InWorker, Task
+from motionmodel.panels.tasks import InWorker, Task
 from motionmodel.panels.train.monitor import Monitor
+from motionmodel.scene.logic import library
 from motionmodel.training.curves import CURVES_FILE
 from motionmodel.training.recipe import Recipe
 

@@ -11,7 +11,7 @@ import vtk
 from motionmodel.errors import InputError
 from motionmodel.io.atomic import atomic_file
 from motionmodel.motion.arrays import Arrays, Description
-from motionmodel.scene.coordinates import array_of
+from motionmodel.scene.nodes.coordinates import array_of
 
 _CONTENTS = "MotionModel.Contents"
 _ROW_BYTES = 4096

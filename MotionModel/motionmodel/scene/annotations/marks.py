@@ -12,9 +12,9 @@ import vtk
 
 from motionmodel.errors import InputError
 from motionmodel.imaging import Grid, Landmarks, Roi, Volume
-from motionmodel.scene.coordinates import array_of, flip, grid_from, ijk_to_ras, image_from, to_world
-from motionmodel.scene.nodes import add_node
-from motionmodel.scene.places import ImageRef, parse_place
+from motionmodel.scene.nodes.coordinates import array_of, flip, grid_from, ijk_to_ras, image_from, to_world
+from motionmodel.scene.nodes.image_refs import ImageRef, parse_place
+from motionmodel.scene.nodes.lifetime import add_node
 
 LANDMARK_COLOUR = (0.25, 0.9, 1.0)
 TUMOUR_COLOUR = (1.0, 0.3, 0.35)

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import slicer
 
-from motionmodel.scene.images import browser_of, frame_of, is_playing
-from motionmodel.scene.nodes import Observations, in_scene
+from motionmodel.scene.nodes.images import browser_of, frame_of, is_playing
+from motionmodel.scene.nodes.lifetime import Observations, in_scene
 
 _LONGEST_HOLD = 10
 """In usual intervals. A longer break in a recording is not sat through."""

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import slicer.util
 
-from motionmodel.scene.images import browser_of, frame_count, frame_of, holder_of, read_volume
+from motionmodel.scene.nodes.images import browser_of, frame_count, frame_of, holder_of, read_volume
 
 _KEY = "MotionModel.Key"
 

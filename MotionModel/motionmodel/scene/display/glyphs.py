@@ -6,9 +6,9 @@ import numpy as np
 import vtk
 
 from motionmodel.imaging import BackwardField, ForwardField, Grid, Volume, apply_affine
-from motionmodel.scene.fields import FieldTransform
-from motionmodel.scene.nodes import Transients
-from motionmodel.scene.sites import Sites
+from motionmodel.scene.display.sites import Sites
+from motionmodel.scene.nodes.fields import FieldTransform
+from motionmodel.scene.nodes.lifetime import Transients
 
 _SPACING_MM = 12.0
 _ARROWS_ACROSS = 14

@@ -7,7 +7,7 @@ import slicer
 import slicer.util
 
 from motionmodel.imaging import BackwardField, Field, Grid
-from motionmodel.scene.coordinates import editing, flip, image_from
+from motionmodel.scene.nodes.coordinates import editing, flip, image_from
 
 _INVERSE_TOLERANCE_MM = 100.0
 

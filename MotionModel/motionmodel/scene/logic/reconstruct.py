@@ -11,16 +11,16 @@ import slicer
 from motionmodel.imaging import Series, Volume
 from motionmodel.imaging.figures import Picture, Showing
 from motionmodel.panels.host import Host
+from motionmodel.panels.tasks import InThread, Task, steps
 from motionmodel.panels.track.opening import read_headers
-from motionmodel.panels.track.tasks import InThread, Task, steps
 from motionmodel.phantom import Phantom, breathing
 from motionmodel.phantom.acquisition import Acquisition, Protocol, acquire
 from motionmodel.progress import Progress, silent
 from motionmodel.reconstruction import Breathing, Reconstruction, Volumes, find_breathing, reconstruct, unsorted
 from motionmodel.reconstruction.showing import breathing_chart, cross_plane
 from motionmodel.scene import session
-from motionmodel.scene.images import add_series, browser_of, fill_sequence, holder_of
-from motionmodel.scene.nodes import in_scene, remove_node
+from motionmodel.scene.nodes.images import add_series, browser_of, fill_sequence, holder_of
+from motionmodel.scene.nodes.lifetime import in_scene, remove_node
 
 _TABLES = ("order.csv", "signal.csv", "quality.json")
 _SAMPLE = Protocol(positions=20, frames=50, interval_s=0.25, pixel_mm=3.0)

@@ -9,7 +9,7 @@ import vtk
 from vtkmodules.util.numpy_support import numpy_to_vtk
 
 from motionmodel.motion import Trajectories
-from motionmodel.scene.nodes import Transients
+from motionmodel.scene.nodes.lifetime import Transients
 
 _COLOURS = ((0.13, 0.55, 0.3), (0.85, 0.45, 0.0), (0.1, 0.35, 0.8))
 _WINDOW_S = 30.0

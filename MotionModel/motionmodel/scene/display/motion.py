@@ -7,13 +7,13 @@ import numpy as np
 from motionmodel.imaging import BackwardField, Landmarks, Roi, Volume
 from motionmodel.imaging.body import body_mask
 from motionmodel.motion import MotionState, PatientModel
-from motionmodel.scene import maps, views
-from motionmodel.scene.fields import FieldTransform
-from motionmodel.scene.glyphs import GlyphLayer
-from motionmodel.scene.images import set_grey_window, set_volume
-from motionmodel.scene.marks import TUMOUR_COLOUR
-from motionmodel.scene.nodes import Transients
-from motionmodel.scene.shapes import Contour, MovingLandmarks, Skin, Trails
+from motionmodel.scene.annotations.marks import TUMOUR_COLOUR
+from motionmodel.scene.display import maps, views
+from motionmodel.scene.display.glyphs import GlyphLayer
+from motionmodel.scene.display.shapes import Contour, MovingLandmarks, Skin, Trails
+from motionmodel.scene.nodes.fields import FieldTransform
+from motionmodel.scene.nodes.images import set_grey_window, set_volume
+from motionmodel.scene.nodes.lifetime import Transients
 
 LAYERS = ("volume", "glyphs", "contours", "landmarks", "trails")
 PREDICTED_NAME = "Predicted volume (synthetic)"

@@ -11,13 +11,13 @@ import numpy as np
 from motionmodel.imaging import Landmarks, Series
 from motionmodel.methods.table import DEFAULT
 from motionmodel.motion import PatientModel
-from motionmodel.panels.track.job_files import JobFiles, job_files
+from motionmodel.panels.tasks import InThread, InWorker, Task, TaskProgress
 from motionmodel.panels.track.method_box import chosen_method
-from motionmodel.panels.track.tasks import InThread, InWorker, Step, Task
-from motionmodel.scene.display import imaged_body
-from motionmodel.scene.images import browser_of, frame_count
+from motionmodel.scene.display.motion import imaged_body
 from motionmodel.scene.inputs import Snapshot, rough_targets, take_snapshot
-from motionmodel.scene.nodes import in_scene
+from motionmodel.scene.logic.job_files import JobFiles, job_files
+from motionmodel.scene.nodes.images import browser_of, frame_count
+from motionmodel.scene.nodes.lifetime import in_scene
 from motionmodel.scene.session import Session
 
 OWN_HORIZONS_MS = range(100, 1001, 100)
@@ -76,9 +76,9 @@ class Tracking:
             browser.SetPlaybackRateFps(1 / snapshot.cine.interval_s)
         with_phases = None if chosen.method == DEFAULT else model
         session.accept(result, replace(snapshot.inputs, fitted=with_phases, weights=chosen.title))
-        yield Step("Preparing the views", 0.0)
+        yield TaskProgress("Preparing the views", 0.0)
         session.open_result(body)
-        yield Step("Preparing the views", 0.0)
+        yield TaskProgress("Preparing the views", 0.0)
         session.show_motion()
         return session.showing_motion
 

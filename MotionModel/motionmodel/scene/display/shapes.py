@@ -15,9 +15,9 @@ from scipy import ndimage
 from vtkmodules.util.numpy_support import numpy_to_vtk, numpy_to_vtkIdTypeArray, vtk_to_numpy
 
 from motionmodel.imaging import BackwardField, Roi, Volume, apply_affine
-from motionmodel.scene.coordinates import flip, image_from
-from motionmodel.scene.marks import LANDMARK_COLOUR, style_landmarks
-from motionmodel.scene.nodes import Transients
+from motionmodel.scene.annotations.marks import LANDMARK_COLOUR, style_landmarks
+from motionmodel.scene.nodes.coordinates import flip, image_from
+from motionmodel.scene.nodes.lifetime import Transients
 
 UNTRUSTED_COLOUR = (0.6, 0.6, 0.6)
 

@@ -12,11 +12,11 @@ from motionmodel.clinical.assessment import Doses
 from motionmodel.clinical.target_motion import TargetMotion
 from motionmodel.imaging.shapes import Shape
 from motionmodel.motion import Trajectories
-from motionmodel.scene import marks
-from motionmodel.scene.layouts import layout_node
-from motionmodel.scene.nodes import Transients, one_render
-from motionmodel.scene.plot import MotionPlot, add_chart, add_series, fill_table
-from motionmodel.scene.shapes import Contour
+from motionmodel.scene.annotations import marks
+from motionmodel.scene.display.layouts import layout_node
+from motionmodel.scene.display.plot import MotionPlot, add_chart, add_series, fill_table
+from motionmodel.scene.display.shapes import Contour
+from motionmodel.scene.nodes.lifetime import Transients, one_render
 
 COLOURS = {
     "red": marks.TUMOUR_COLOUR,

@@ -10,10 +10,10 @@ from scipy import ndimage
 
 from motionmodel.imaging import BackwardField, Volume, apply_affine
 from motionmodel.motion import Basis, MotionState, PatientModel
-from motionmodel.scene.coordinates import editing, ijk_to_ras
-from motionmodel.scene.images import set_volume
-from motionmodel.scene.nodes import Transients
-from motionmodel.scene.sites import Sites
+from motionmodel.scene.display.sites import Sites
+from motionmodel.scene.nodes.coordinates import editing, ijk_to_ras
+from motionmodel.scene.nodes.images import set_volume
+from motionmodel.scene.nodes.lifetime import Transients
 
 OPACITY = 0.3
 

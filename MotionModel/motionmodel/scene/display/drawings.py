@@ -9,10 +9,10 @@ import vtk
 from vtkmodules.util.numpy_support import vtk_to_numpy
 
 from motionmodel.imaging.figures import BLACK, Chart, Curve, Outline, Solid, Strokes
-from motionmodel.scene.coordinates import image_from
-from motionmodel.scene.nodes import Transients
-from motionmodel.scene.plot import add_chart, add_series, fill_table
-from motionmodel.scene.shapes import line_mesh, set_mesh, surface_mesh, surface_of
+from motionmodel.scene.display.plot import add_chart, add_series, fill_table
+from motionmodel.scene.display.shapes import line_mesh, set_mesh, surface_mesh, surface_of
+from motionmodel.scene.nodes.coordinates import image_from
+from motionmodel.scene.nodes.lifetime import Transients
 
 
 def _lines_of(drawing: Outline | Strokes) -> np.ndarray:

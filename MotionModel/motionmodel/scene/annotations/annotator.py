@@ -10,12 +10,12 @@ import slicer.util
 from motionmodel.errors import InputError
 from motionmodel.imaging import Roi
 from motionmodel.imaging.growing import grow_roi
-from motionmodel.scene import marks
-from motionmodel.scene.coordinates import flip
-from motionmodel.scene.images import pause, read_volume
+from motionmodel.scene.annotations import marks
 from motionmodel.scene.inputs import default_image
-from motionmodel.scene.nodes import Observations, Transients
-from motionmodel.scene.places import ImageRef, key_of, place_shown_by
+from motionmodel.scene.nodes.coordinates import flip
+from motionmodel.scene.nodes.image_refs import ImageRef, key_of, place_shown_by
+from motionmodel.scene.nodes.images import pause, read_volume
+from motionmodel.scene.nodes.lifetime import Observations, Transients
 from motionmodel.scene.settings import TrackSettings
 
 
@@ -25,7 +25,7 @@ def _interaction() -> Any:
 
 def _placing_in() -> Any:
     """The markups node that a click would add a point to, if any."""
-    if _interaction().GetCurrentInteractionMode() != _interaction().ImageRef:
+    if _interaction().GetCurrentInteractionMode() != _interaction().Place:
         return None
     return slicer.mrmlScene.GetNodeByID(slicer.app.applicationLogic().GetSelectionNode().GetActivePlaceNodeID())
 
@@ -93,7 +93,7 @@ class Annotator:
         selection.SetReferenceActivePlaceNodeClassName(node.GetClassName())
         selection.SetActivePlaceNodeID(node.GetID())
         _interaction().SetPlaceModePersistence(False)
-        _interaction().SetCurrentInteractionMode(_interaction().ImageRef)
+        _interaction().SetCurrentInteractionMode(_interaction().Place)
 
     def pick(self, on_picked: Callable[[np.ndarray], None]) -> None:
         """Tell of the LPS position of every click, until ``stop``. Nothing is added to the annotations."""

@@ -8,11 +8,11 @@ from numpy.typing import ArrayLike
 
 from motionmodel.imaging import Grid, Volume
 from motionmodel.imaging.figures import Picture, Showing
-from motionmodel.scene import views
-from motionmodel.scene.drawings import ChartNodes, Sketch, Solids
-from motionmodel.scene.images import fix_grey_window, set_grey_window, set_volume
-from motionmodel.scene.layouts import layout_node, split, view
-from motionmodel.scene.nodes import Observations, Transients, one_render
+from motionmodel.scene.display import views
+from motionmodel.scene.display.drawings import ChartNodes, Sketch, Solids
+from motionmodel.scene.display.layouts import layout_node, split, view
+from motionmodel.scene.nodes.images import fix_grey_window, set_grey_window, set_volume
+from motionmodel.scene.nodes.lifetime import Observations, Transients, one_render
 
 AWAY_MM = (0.0, 0.0, 5000.0)
 """An offset that is far above any patient in the scene."""
@@ -43,7 +43,7 @@ def _view_node(name: str, kind: str) -> Any:
     return node
 
 
-class Stage:
+class FigureViews:
     """Shows one ``Showing`` after another, from the first ``show`` until ``clear``. Nothing of it is saved.
 
     The views are called ``name`` and then 1, 2, 3, 3D or Plot. A user's models and markups appear in every view,

@@ -36,20 +36,20 @@ class InWorker:
 
 
 @dataclass(frozen=True)
-class Step:
+class TaskProgress:
     """Let the application handle its events, if they are due, and show how far the task is."""
 
     stage: str
     done: float
 
 
-Task = Generator[InThread | InWorker | Step, Any, Any]
+Task = Generator[InThread | InWorker | TaskProgress, Any, Any]
 
 
 def steps(stage: str, shares: Iterable[float]) -> Task:
     """Turn a generator of the shares that are done into part of a task."""
     for done in shares:
-        yield Step(stage, done)
+        yield TaskProgress(stage, done)
 
 
 class TaskBar:
@@ -142,11 +142,11 @@ class TaskBar:
         try:
             error = finished and finished.exception()
             step = self._task.throw(error) if error else self._task.send(finished and finished.result())
-            while isinstance(step, Step) and step.done > 0 and time.monotonic() < deadline:
+            while isinstance(step, TaskProgress) and step.done > 0 and time.monotonic() < deadline:
                 step = next(self._task)
         except StopIteration:
             return False
-        if isinstance(step, Step):
+        if isinstance(step, TaskProgress):
             self._show_progress(step.stage, step.done)
         else:
             self._show_waiting(f"{step.stage}…", cancellable=True)

@@ -16,12 +16,12 @@ from motionmodel.methods.cine import check_annotations
 from motionmodel.motion import PatientModel, TrackedMotion, Trajectories
 from motionmodel.motion.arrays import pack_model, pack_result, unpack_model, unpack_result
 from motionmodel.motion.correction import Correction, corrected
-from motionmodel.scene import storage
-from motionmodel.scene.images import read_series
-from motionmodel.scene.marks import Mark, Segment, read_marks, read_roi, read_segments
-from motionmodel.scene.nodes import remove_node
-from motionmodel.scene.origins import KnownImages
-from motionmodel.scene.places import ImageRef, key_of
+from motionmodel.scene.annotations.drawn_on import KnownImages
+from motionmodel.scene.annotations.marks import Mark, Segment, read_marks, read_roi, read_segments
+from motionmodel.scene.nodes import storage
+from motionmodel.scene.nodes.image_refs import ImageRef, key_of
+from motionmodel.scene.nodes.images import read_series
+from motionmodel.scene.nodes.lifetime import remove_node
 from motionmodel.scene.settings import TrackSettings
 from motionmodel.workflows.propagation import Propagation
 
@@ -29,7 +29,7 @@ _AXES = ("L–R", "A–P", "S–I")
 
 
 @dataclass(frozen=True)
-class Inputs:
+class TrackedInputs:
     """What was tracked: the cine's node, and the image behind each of the model's phases that is in the scene.
 
     ``fitted`` is the model that has those phases, if the result's is another. ``weights`` names a network's.
@@ -41,7 +41,7 @@ class Inputs:
     weights: str = ""
 
 
-def store_result(settings: TrackSettings, result: TrackedMotion, inputs: Inputs) -> None:
+def store_result(settings: TrackSettings, result: TrackedMotion, inputs: TrackedInputs) -> None:
     """Make ``result`` the scene's, in place of any earlier one and its corrections."""
     arrays, description = pack_result(result)
     description["places"] = [(*place, phase) for place, phase in inputs.phases.items()]
@@ -64,7 +64,7 @@ def _drawn(mark: Mark) -> list[Any]:
     return [*mark.position, *(mark.place or ())]
 
 
-class Study:
+class TrackedCine:
     """Reads the stored result, and keeps ``result`` and ``paths`` in step with the settings on ``update``.
 
     Attributes:
@@ -142,14 +142,14 @@ class Study:
         return (len(self.marks) if self.segments else 0) if labels else None
 
     def least_certain_frames(self, count: int = 10) -> list[int]:
-        """The worst frame of each stretch of doubt, untrusted ones first."""
+        """The worst frame of each uncertain stretch, untrusted ones first."""
         states = self.original.states
-        doubt = 1.0 - states.match if self.target is None else self.paths.radii95_mm[:, self.target].copy()
-        doubt = doubt + np.where(states.ok, 0, np.ptp(doubt) + 1)
+        uncertainty = 1.0 - states.match if self.target is None else self.paths.radii95_mm[:, self.target].copy()
+        uncertainty = uncertainty + np.where(states.ok, 0, np.ptp(uncertainty) + 1)
         chosen: list[int] = []
-        while len(chosen) < count and np.isfinite(doubt).any():
-            chosen.append(int(doubt.argmax()))
-            doubt[np.abs(states.times_s - states.times_s[chosen[-1]]) < 1.0] = -np.inf
+        while len(chosen) < count and np.isfinite(uncertainty).any():
+            chosen.append(int(uncertainty.argmax()))
+            uncertainty[np.abs(states.times_s - states.times_s[chosen[-1]]) < 1.0] = -np.inf
         return chosen
 
     def correct(self, landmark: int, frame: int, position: np.ndarray) -> None:

@@ -1,0 +1,1 @@
+"""What the views draw: motion, maps, contours, plots and layouts."""

@@ -1,0 +1,1 @@
+"""Each Slicer module's work, for its panel and for scripts."""

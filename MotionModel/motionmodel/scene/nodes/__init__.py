@@ -1,0 +1,1 @@
+"""Images, fields and stored results as MRML nodes, and those nodes' lifetimes."""
