@@ -15,7 +15,7 @@ from motionmodel.io.images import read_series
 from motionmodel.methods.cine import track
 from motionmodel.modelling.fitting import fit, model_from_fields
 from motionmodel.networks import base
-from motionmodel.networks.inference import ready_to_track
+from motionmodel.networks.blocks import ready_to_track
 from motionmodel.networks.registering import register_by_network
 from motionmodel.networks.sampling import population_model
 from motionmodel.phantom import INHALE, Breath, Phantom, breathing, cycle

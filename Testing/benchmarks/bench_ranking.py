@@ -37,7 +37,7 @@ def columns(folder):
             subjects, NAMES, protocol=ScoringProtocol(samples=0, **protocol), reading=reading, training=training
         ).summary
 
-    simulated = summary(Phantoms(PHANTOMS), Reading(evidence="pair", device="cpu"), targets=["liver", "tumour"])
+    simulated = summary(Phantoms(PHANTOMS), Reading(model_from="pair", device="cpu"), targets=["liver", "tumour"])
     volumes = summary([DATA / "liver-mri"], Reading(device="cpu"), targets=["liver"])
     cines = summary([DATA / "liver-cine"], Reading(duration_s=CINE_S, device="cpu"), horizons_ms=[333])
     wanted = {

@@ -148,10 +148,10 @@ def test_the_study_of_input_frames_trains_one_network_for_each_count(cohort, mon
 
 def test_features_followed_automatically_lie_on_the_true_paths():
     paths = vessel_paths(cine_of(3))
-    misses = np.linalg.norm(paths - paths[0] + np.outer(descent(3), (0, 0, 1))[:, None], axis=-1)
+    residuals = np.linalg.norm(paths - paths[0] + np.outer(descent(3), (0, 0, 1))[:, None], axis=-1)
     assert paths.shape[1] >= 3
-    assert np.nanmean(misses) < 0.15
-    assert np.isnan(misses).mean() < 0.02
+    assert np.nanmean(residuals) < 0.15
+    assert np.isnan(residuals).mean() < 0.02
     with pytest.raises(InputError, match="No moving feature"):
         vessel_paths(Series(cine_of(0).images[:1] * 20, TIMES[:20]))
 

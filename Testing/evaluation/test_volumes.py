@@ -6,16 +6,16 @@ import numpy as np
 import pytest
 
 from motionmodel.evaluation import studies
-from motionmodel.evaluation.cases import View
+from motionmodel.evaluation.cases import Slicing
 from motionmodel.evaluation.folders import Reading, find_subjects, open_subject
 from motionmodel.evaluation.jobs import Phantoms, evaluate
 from motionmodel.evaluation.page import page
-from motionmodel.evaluation.phantoms import PhantomSubject, Session
+from motionmodel.evaluation.phantoms import PhantomScan, PhantomSubject
 from motionmodel.evaluation.results import Key
 from motionmodel.evaluation.running import ScoringProtocol
 from motionmodel.io.annotations import read_landmarks
 
-BRIEF = Reading(evidence="volume", duration_s=4)
+BRIEF = Reading(model_from="volume", duration_s=4)
 NOW = ScoringProtocol((), samples=0)
 
 
@@ -58,16 +58,16 @@ def test_the_latent_map_of_a_network_is_of_its_decoders_code():
     from motionmodel.evaluation.predictions import Tracked
     from motionmodel.networks.base import load_method
 
-    (case,) = PhantomSubject(0, "mri", Session(0.6), "volume", "cpu").cases(View(), "3D")
+    (case,) = PhantomSubject(0, "mri", PhantomScan(0.6), "volume", "cpu").cases(Slicing(), "3D")
     codes, config = Tracked(case, MethodConfig("cvae"), [], latent=True, device="cpu").codes, load_method("cvae").config
     assert np.shape(codes) == (3, config.latent + 2 * config.branch)
     assert np.ptp(codes, axis=0).any()
 
 
 def test_an_unreported_shift_changes_the_pixels_and_not_the_header():
-    subject = PhantomSubject(0, "mri", Session(0.2), "volume", "cpu")
+    subject = PhantomSubject(0, "mri", PhantomScan(0.2), "volume", "cpu")
     usual, told, untold = (
-        subject.cases(v, "3D")[0].cine.images[0] for v in (View(), View((), 10), View((), 10, False))
+        subject.cases(v, "3D")[0].cine.images[0] for v in (Slicing(), Slicing((), 10), Slicing((), 10, False))
     )
     assert told.grid.origin - usual.grid.origin == pytest.approx([10, 0, 0])
     assert untold.equals(replace(told, grid=usual.grid))
@@ -89,7 +89,7 @@ def test_a_study_of_views_compares_each_with_the_first(monkeypatch):
 
 @pytest.mark.parametrize(("name", "duration_s", "evidence"), [("depth", 8, "pair"), ("drift", 2, "volume")])
 def test_a_study_of_parts_scores_every_frame_once(name, duration_s, evidence):
-    protocol, reading = replace(NOW, warm_up_s=0), Reading(evidence=evidence, duration_s=duration_s)
+    protocol, reading = replace(NOW, warm_up_s=0), Reading(model_from=evidence, duration_s=duration_s)
     found = evaluate(Phantoms(1), ["extrapolation"], name, protocol=protocol, reading=reading)
     parts = [own[1] for key, own in found.scores.items() if key.method == "no-motion"]
     assert len(parts) >= 4
@@ -110,7 +110,7 @@ def test_each_real_inhale_is_found_from_a_slice_and_never_modelled_by_itself(dat
     assert all(row.gap and not row.subjects for row in found.summary if row.method == "hold")
 
     subject = open_subject(folder)
-    seen = [case.planning._others["pair"]().images[0] for case in subject.cases(View(), "3D")]
+    seen = [case.planning._others["pair"]().images[0] for case in subject.cases(Slicing(), "3D")]
     assert seen == [breath.volume for breath in subject._breaths[::-1]]
 
 

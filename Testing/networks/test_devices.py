@@ -7,8 +7,8 @@ from motionmodel.errors import InputError
 from motionmodel.imaging import Grid
 from motionmodel.methods.cine import track
 from motionmodel.networks import base, devices
+from motionmodel.networks.blocks import ready_to_track
 from motionmodel.networks.catalogue import NETWORKS
-from motionmodel.networks.inference import ready_to_track
 from motionmodel.networks.inputs import TensorImage, points_of
 from motionmodel.networks.motion import MotionNetwork
 from Testing.networks.test_learning import batch_of

@@ -6,8 +6,8 @@ import torch
 from torch.utils.data import default_collate
 
 from motionmodel.networks import base
+from motionmodel.networks.blocks import ready_to_track
 from motionmodel.networks.catalogue import NETWORKS
-from motionmodel.networks.inference import ready_to_track
 from motionmodel.training.loop import Samples, Trainer, evaluate
 from motionmodel.training.recipe import recipe_for
 from Testing.training.cohorts import TINY, block_subject

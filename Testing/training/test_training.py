@@ -17,7 +17,7 @@ from motionmodel.networks import base
 from motionmodel.networks.catalogue import read_weights
 from motionmodel.networks.inputs import points_of
 from motionmodel.training import cohort
-from motionmodel.training.augmentation import Breathing
+from motionmodel.training.augmentation import VariedBreathing
 from motionmodel.training.checkpoint import Checkpoint
 from motionmodel.training.cine_samples import cine_sample
 from motionmodel.training.curves import read_curves
@@ -89,7 +89,7 @@ def test_a_varied_image_is_the_reference_moved_by_its_field_though_it_is_made_fr
     subject = cohort.file_subjects([study / "subjects"], ("volumes",), study / "cache")[0]
     points = points_of(Grid.centred((12, 12, 12), 4.0, GRID.centre))
     for seed in range(5):
-        breathing = Breathing(subject, np.random.default_rng(seed), (0, 0), "patient")
+        breathing = VariedBreathing(subject, np.random.default_rng(seed), (0, 0), "patient")
         field = breathing.field(points, 0.0)[0]
         pair = (breathing.image(points, 0.0, field), subject.image().at(points + field))
         assert np.corrcoef(*(image.flatten() for image in pair))[0, 1] > 0.98

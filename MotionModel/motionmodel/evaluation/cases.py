@@ -28,7 +28,7 @@ _MOST_VOXELS = 150_000
 
 
 @dataclass(frozen=True)
-class View:
+class Slicing:
     """How a cine is taken: on ``planes`` in turn, or the subject's own, and ``shift_mm`` along their normal.
 
     A shift that is not ``reported`` is missing from the frames' geometry.
@@ -78,7 +78,7 @@ class Instant:
 
 
 @dataclass(frozen=True, eq=False)
-class Case:
+class EvalCase:
     """One cine to track. With ``planning`` the task is 3D; without, it is in-plane, from the first frame.
 
     Attributes:
@@ -152,12 +152,12 @@ class Case:
         return np.select(ends, ["exhale", "inhale", "mid-inhale"], "mid-exhale")
 
 
-class Subject(Protocol):
+class EvalSubject(Protocol):
     """``truth`` says where its true positions come from."""
 
     truth: str
 
-    def cases(self, view: View, task: str) -> Sequence[Case]:
+    def cases(self, view: Slicing, task: str) -> Sequence[EvalCase]:
         """Raises InputError, saying why, if there is none."""
 
 
@@ -176,7 +176,7 @@ def first_plane(cine: Series) -> Series:
     return replace(cine, images=[cine.images[n] for n in frames], times_s=times_s[frames])
 
 
-def in_plane_case(cine: Series, labels: Sequence[str], positions: np.ndarray) -> Case:
+def in_plane_case(cine: Series, labels: Sequence[str], positions: np.ndarray) -> EvalCase:
     """The cine's first plane alone, with those landmarks that start near it, as they are seen in it."""
     plane, positions = cine.grids[0], positions[cine.positions[0]]
     near = np.abs((positions[0] - plane.origin) @ plane.normal) <= _NEAR_PLANE_MM
@@ -184,4 +184,4 @@ def in_plane_case(cine: Series, labels: Sequence[str], positions: np.ndarray) ->
     if not near.any():
         raise InputError(f"No landmark is known to lie within {_NEAR_PLANE_MM:g} mm of the first frame.")
     seen = onto(plane, positions[:, near])
-    return Case(first_plane(cine), Landmarks(tuple(np.array(labels)[near].tolist()), seen[0]), seen)
+    return EvalCase(first_plane(cine), Landmarks(tuple(np.array(labels)[near].tolist()), seen[0]), seen)

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import numpy as np
 
-from motionmodel.errors import InputError
-from motionmodel.evaluation.cases import Case, Instant, Planning, View, first_plane, in_plane_case, scoring_grid
+from motionmodel.errors import InputError, give
+from motionmodel.evaluation.cases import EvalCase, Instant, Planning, Slicing, first_plane, in_plane_case, scoring_grid
 from motionmodel.evaluation.summary import IN_3D
 from motionmodel.evaluation.truth_tables import read_truth
 from motionmodel.evaluation.vessels import vessel_paths
@@ -33,10 +33,10 @@ _ROLES = {
 
 @dataclass(frozen=True)
 class Reading:
-    """How subjects are read: ``evidence`` is what their models are made from, and cines end at ``duration_s``."""
+    """How subjects are read: ``model_from`` is a key of ``EVIDENCE``, and cines end at ``duration_s``."""
 
     overrides: Overrides = NO_OVERRIDES
-    evidence: str | None = None
+    model_from: str | None = None
     duration_s: float | None = None
     device: str | None = None
 
@@ -52,7 +52,7 @@ class _Files:
         for entry in self._entries:
             if match := re.fullmatch(f"({pattern}){_ROLES[role]}", entry.name.lower()):
                 if match[1] in found:
-                    raise InputError(f"{self.path} holds both {found[match[1]].name} and {entry.name}. Keep one.")
+                    raise InputError(f"{self.path} holds both {found[match[1]].name} and {entry.name}.", "keep one")
                 found[match[1]] = entry
         return found
 
@@ -75,7 +75,7 @@ def _read(path: Path, called: str, overrides: Overrides = NO_OVERRIDES, oriented
 def _volume(path: Path, called: str) -> Volume:
     series = _read(path, called)
     if series.kind != "volume":
-        raise InputError(f"{path} is not one 3D image. Give a single volume under that name.")
+        raise InputError(f"{path} is not one 3D image.", "give a single volume under that name")
     return series.images[0]
 
 
@@ -87,9 +87,9 @@ class CineSubject:
         exhale, path = files.one("exhale"), files.one("cine") or files.path
         cine = _read(path, "the cine", reading.overrides, exhale is not None)
         if cine.kind != "cine" or len(cine) < 2:
-            raise InputError(f"{path} is not a cine. Move it out of the subjects, or see docs/evaluation.md.")
+            raise InputError(f"{path} is not a cine.", "move it out of the subjects, or see docs/evaluation.md")
         if cine.times_s is None:
-            raise InputError(f"{path} does not say when its frames were acquired. Give --interval.")
+            raise InputError(f"{path} does not say when its frames were acquired.", give("interval_s", "the interval"))
         count = int(np.sum(cine.times_s < (reading.duration_s or np.inf)))
         self._cine = Series(cine.images[:count], cine.times_s[:count])
         truth, marks = files.one("truth", "marks"), files.one("landmarks|exhale", "marks")
@@ -106,9 +106,9 @@ class CineSubject:
         self._rois = read_rois(roi) if roi else []
         self._drawn |= {roi.name: roi.centroid for roi in self._rois}
         if truth and self._drawn and not self._drawn.keys() & self._paths.keys():
-            raise InputError(f"{truth} names none of the landmarks in {marks or roi}. Use the same labels in both.")
+            raise InputError(f"{truth} names none of the landmarks in {marks or roi}.", "use the same labels in both")
 
-    def cases(self, view: View, task: str) -> list[Case]:
+    def cases(self, view: Slicing, task: str) -> list[EvalCase]:
         if view.shift_mm:
             raise InputError("A recorded cine cannot be taken again in another place.")
         frames = [n for n, image in enumerate(self._cine.images) if not view.planes or image.grid.plane in view.planes]
@@ -119,7 +119,7 @@ class CineSubject:
         paths = {label: own[frames] for label, own in self._paths.items()}
         return [self._in_3d(cine, paths) if task == IN_3D else self._in_plane(cine, paths)]
 
-    def _in_plane(self, cine: Series, paths: dict[str, np.ndarray]) -> Case:
+    def _in_plane(self, cine: Series, paths: dict[str, np.ndarray]) -> EvalCase:
         if not paths:
             cine = first_plane(cine)
             found = vessel_paths(cine)
@@ -135,16 +135,16 @@ class CineSubject:
         files, device = self._files, self._reading.device
         found = {"4d": files.one("4d"), "pair": files.one("inhale")}
         others = {kind: partial(_read, path, "the planning image") for kind, path in found.items() if path}
-        planning = Planning(self._exhale, others, self._reading.evidence, device)
+        planning = Planning(self._exhale, others, self._reading.model_from, device)
         setup = files.one("setup", "transform") or files.one("today")
         return planning, read_placement(planning.model(), setup, self._cine.source, device) if setup else None
 
-    def _in_3d(self, cine: Series, paths: dict[str, np.ndarray]) -> Case:
+    def _in_3d(self, cine: Series, paths: dict[str, np.ndarray]) -> EvalCase:
         labels = tuple(label for label in self._drawn if label in paths)
         if self._exhale is None or not labels:
             raise InputError("3D motion needs an exhale volume, landmarks drawn on it, and their truth.csv.")
         landmarks = Landmarks(labels, np.array([self._drawn[label] for label in labels]))
-        return Case(cine, landmarks, np.stack([paths[label] for label in labels], axis=1), *self._planning)
+        return EvalCase(cine, landmarks, np.stack([paths[label] for label in labels], axis=1), *self._planning)
 
 
 class _Breath:
@@ -156,7 +156,7 @@ class _Breath:
         if marks:
             own = read_landmarks(marks)
             if not set(own.labels) & set(drawn.labels):
-                raise InputError(f"{marks} names none of the exhale's landmarks. Use the same labels in both.")
+                raise InputError(f"{marks} names none of the exhale's landmarks.", "use the same labels in both")
             points = dict(zip(own.labels, own.points, strict=True))
             self.positions = np.array([points.get(label, np.full(3, np.nan)) for label in drawn.labels])
         roi = files.one(re.escape(name), "roi")
@@ -164,7 +164,7 @@ class _Breath:
         slices = {plane: files.one(f"{re.escape(name)}-{plane}") for plane in PLANE_AXES}
         self._slices = {plane: _read(file, "the slice").images[0] for plane, file in slices.items() if file}
 
-    def slice(self, name: str, view: View) -> Volume:
+    def slice(self, name: str, view: Slicing) -> Volume:
         """The given slice, or else one cut from the volume: through its middle, unless it is shifted."""
         given, box = self._slices.get(name), self.volume.grid
         if given and not view.shift_mm:
@@ -188,15 +188,15 @@ class VolumesSubject:
         self._breaths = [_Breath(files, name, path, self._landmarks) for name, path in inhales.items() if marks]
         if all(breath.positions is None for breath in self._breaths):
             raise InputError(
-                f"{files.path} has no cine, and no inhale to score. Add a cine, or exhale.mrk.json and "
-                "inhale1.nrrd with inhale1.mrk.json."
+                f"{files.path} has no cine, and no inhale to score.",
+                "add a cine, or exhale.mrk.json and inhale1.nrrd with inhale1.mrk.json",
             )
         roi = files.one("exhale|tumour|tumor", "roi")
         self._roi = read_rois(roi)[0] if roi else None
         self._plannings = []
         for seen in self._breaths[1:] + self._breaths[:1]:
             others = {"pair": partial(Series, [seen.volume])} if len(self._breaths) > 1 else {}
-            self._plannings.append(Planning(self._exhale, others, reading.evidence, reading.device))
+            self._plannings.append(Planning(self._exhale, others, reading.model_from, reading.device))
         self._instants: dict[_Breath, Instant] = {}
 
     def _instant(self, breath: _Breath, _: int, tissue: np.ndarray) -> Instant:
@@ -207,7 +207,7 @@ class VolumesSubject:
             self._instants[breath] = Instant(image, field.map(tissue), next(iter(same), None))
         return self._instants[breath]
 
-    def cases(self, view: View, task: str) -> list[Case]:
+    def cases(self, view: Slicing, task: str) -> list[EvalCase]:
         if task != IN_3D:
             raise InputError("In-plane tracking needs a cine, and there are only single slices.")
         cases = []
@@ -218,7 +218,7 @@ class VolumesSubject:
                 positions = np.full((len(images), *breath.positions.shape), np.nan)
                 positions[-1] = breath.positions
                 cine, truth = Series(images, 0.2 * np.arange(len(images))), partial(self._instant, breath)
-                cases.append(Case(cine, self._landmarks, positions, planning, None, self._roi, truth))
+                cases.append(EvalCase(cine, self._landmarks, positions, planning, None, self._roi, truth))
         return cases
 
 
@@ -234,5 +234,5 @@ def find_subjects(given: Sequence[Path]) -> list[Path]:
     resolved = [path.resolve() for path in paths]
     for path in paths:
         if resolved.count(path.resolve()) > 1:
-            raise InputError(f"{path} is given twice, and would count as two subjects. Give it once.")
+            raise InputError(f"{path} is given twice, and would count as two subjects.", "give it once")
     return paths

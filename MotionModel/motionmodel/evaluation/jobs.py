@@ -9,14 +9,14 @@ from functools import partial
 from pathlib import Path
 
 from motionmodel.device import describe_device
-from motionmodel.errors import InputError
-from motionmodel.evaluation.cases import EVIDENCE, Subject
+from motionmodel.errors import InputError, give
+from motionmodel.evaluation.cases import EVIDENCE, EvalSubject
 from motionmodel.evaluation.folders import Reading, find_subjects, open_subject
-from motionmodel.evaluation.method_configs import MethodConfig, Training, Weights, entrants_named
+from motionmodel.evaluation.method_configs import MethodConfig, Training, WeightsSource, configs_named
 from motionmodel.evaluation.phantoms import PhantomSubject
 from motionmodel.evaluation.results import Evaluation
 from motionmodel.evaluation.running import Runner, ScoringProtocol
-from motionmodel.evaluation.studies import Study, study_named
+from motionmodel.evaluation.studies import StudyDesign, study_named
 from motionmodel.forecasting.forecaster import check_horizons
 from motionmodel.methods.table import METHODS
 from motionmodel.networks.catalogue import NETWORKS
@@ -35,15 +35,17 @@ class Phantoms:
     contrast: str = "mri"
 
 
-def _phantoms(given: Phantoms, study: Study, reading: Reading) -> list[Callable[[], Subject]]:
+def _phantoms(given: Phantoms, study: StudyDesign, reading: Reading) -> list[Callable[[], EvalSubject]]:
     if not 0 <= given.seed < given.seed + given.count <= FIRST_PHANTOM:
-        raise InputError(f"Phantoms from seed {FIRST_PHANTOM} on are for training. Choose seeds from 0 to below that.")
+        raise InputError(f"Phantoms from seed {FIRST_PHANTOM} on are for training.", "use lower seeds, from 0")
     session = replace(study.session, duration_s=reading.duration_s or study.session.duration_s)
     seeds = range(given.seed, given.seed + given.count)
-    return [partial(PhantomSubject, seed, given.contrast, session, reading.evidence, reading.device) for seed in seeds]
+    return [
+        partial(PhantomSubject, seed, given.contrast, session, reading.model_from, reading.device) for seed in seeds
+    ]
 
 
-def _files(paths: Sequence[Path], reading: Reading, progress: Progress) -> list[Callable[[], Subject]]:
+def _files(paths: Sequence[Path], reading: Reading, progress: Progress) -> list[Callable[[], EvalSubject]]:
     # A file that cannot be read stops the evaluation before it has taken any time. The first is about to be read.
     for index, path in enumerate(paths[1:], 1):
         progress("Checking the subjects", index / len(paths))
@@ -51,19 +53,19 @@ def _files(paths: Sequence[Path], reading: Reading, progress: Progress) -> list[
     return [partial(open_subject, path, reading) for path in paths]
 
 
-def _entrants(methods: Sequence[str], name: str) -> list[MethodConfig]:
+def _configs(methods: Sequence[str], name: str) -> list[MethodConfig]:
     study = study_named(name)
-    chosen = entrants_named(methods or study.methods or list(METHODS))
+    chosen = configs_named(methods or study.methods or list(METHODS))
     if not chosen:
-        raise InputError("The baselines are always included. Name a --method to put beside them.")
-    for entrant in chosen:
-        if not set(entrant.tasks) & set(study.tasks):
-            raise InputError(f"The study '{name}' is of 3D motion, and '{entrant.method}' is in-plane. Leave it out.")
-    return list({variant.name: variant for entrant in chosen for variant in study.variants(entrant)}.values())
+        raise InputError("The baselines are always included.", give("methods", "a method to put beside them"))
+    for config in chosen:
+        if not set(config.tasks) & set(study.tasks):
+            raise InputError(f"The study '{name}' is of 3D motion, and '{config.method}' is in-plane.", "leave it out")
+    return list({variant.name: variant for config in chosen for variant in study.variants(config)}.values())
 
 
 def _settings(
-    subjects: Sequence[Path] | Phantoms, study: Study, protocol: ScoringProtocol, reading: Reading
+    subjects: Sequence[Path] | Phantoms, study: StudyDesign, protocol: ScoringProtocol, reading: Reading
 ) -> dict[str, str]:
     if isinstance(subjects, Phantoms):
         seconds = reading.duration_s or study.session.duration_s
@@ -73,7 +75,7 @@ def _settings(
     else:
         who = f"{len(subjects)} from files, numbered as they were given, or by name within a folder"
         who += f"; the first {reading.duration_s:g} s of each cine" if reading.duration_s else ""
-    evidence = EVIDENCE[reading.evidence] if reading.evidence else "the best images that each subject has"
+    evidence = EVIDENCE[reading.model_from] if reading.model_from else "the best images that each subject has"
     return {
         "Subjects": who,
         "Models": f"Of {evidence}",
@@ -107,14 +109,14 @@ def evaluate(
         train: Train every network, leaving each subject out in turn. A network that is named in ``methods`` and has
             no weights is trained in any case.
     """
-    entrants, design = _entrants(methods, study), study_named(study)
+    configs, design = _configs(methods, study), study_named(study)
     check_horizons([horizon / 1000 for horizon in (0.0, *protocol.horizons_ms)])
-    if reading.evidence not in (None, *EVIDENCE):
-        raise InputError(f"A model cannot be made from '{reading.evidence}'. Choose from {', '.join(EVIDENCE)}.")
-    networks = {entrant.method for entrant in entrants if METHODS[entrant.method].weights}
+    if reading.model_from not in (None, *EVIDENCE):
+        raise InputError(f"A model cannot be made from '{reading.model_from}'.", f"choose from {', '.join(EVIDENCE)}")
+    networks = {config.method for config in configs if METHODS[config.method].weights}
     bare = {name for name in networks if methods and not NETWORKS[name].shipped and name not in training.weights}
     training = replace(training, methods=training.methods | (networks if train else bare))
-    training.check(entrants)
+    training.check(configs)
 
     if isinstance(subjects, Phantoms):
         paths, openers = [], _phantoms(subjects, design, reading)
@@ -123,9 +125,9 @@ def evaluate(
         openers = _files(paths, reading, progress)
 
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
-        weights = Weights(training, paths, training.cache or Path(scratch), reading.overrides, reading.device)
-        origins = {entrant.name: weights.origin(entrant) for entrant in entrants}
-        found = Evaluation(study, entrants, origins, _settings(paths or subjects, design, protocol, reading))
+        weights = WeightsSource(training, paths, training.cache or Path(scratch), reading.overrides, reading.device)
+        origins = {config.name: weights.origin(config) for config in configs}
+        found = Evaluation(study, configs, origins, _settings(paths or subjects, design, protocol, reading))
         runner = Runner(found, protocol, weights, paths, reading.device)
         for index, opener in enumerate(openers):
             part = partial(_report, progress, index, len(openers))

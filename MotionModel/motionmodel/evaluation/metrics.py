@@ -12,6 +12,7 @@ _SSIM_WINDOW = 7
 
 
 def distance_figures(distances: np.ndarray) -> dict[str, float]:
+    """Of target registration errors (TRE) in mm."""
     return {
         "error_mm": float(distances.mean()),
         "error_p95_mm": float(np.percentile(distances, 95)),
@@ -19,12 +20,12 @@ def distance_figures(distances: np.ndarray) -> dict[str, float]:
     }
 
 
-def landmark_figures(misses: np.ndarray, radii95_mm: np.ndarray | None = None) -> dict[str, float]:
-    """From ``misses`` (n, 3), found minus true positions in LPS mm, and the radius (n,) claimed for each."""
-    distances = np.linalg.norm(misses, axis=1)
+def landmark_figures(residuals: np.ndarray, radii95_mm: np.ndarray | None = None) -> dict[str, float]:
+    """From ``residuals`` (n, 3), found minus true positions in LPS mm, and the radius (n,) claimed for each."""
+    distances = np.linalg.norm(residuals, axis=1)
     figures = distance_figures(distances)
     figures |= {
-        f"error_{axis}_mm": size for axis, size in zip("lps", np.abs(misses).mean(axis=0).tolist(), strict=True)
+        f"error_{axis}_mm": size for axis, size in zip("lps", np.abs(residuals).mean(axis=0).tolist(), strict=True)
     }
     if radii95_mm is not None:
         figures["coverage_percent"] = float(100 * np.mean(distances <= radii95_mm))

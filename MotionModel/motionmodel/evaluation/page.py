@@ -161,7 +161,7 @@ def page(found: Evaluation) -> str:
     truths = " ".join(f"{numbered(list(subjects))}: {truth}." for truth, subjects in by_truth)
     methods = {
         one.name: f"{METHODS[one.method].summary} {'Corrected by each frame. ' * one.correct}{found.origins[one.name]}"
-        for one in found.entrants
+        for one in found.configs
     }
     return render(
         Path(__file__).with_name("report.html"),

@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from motionmodel.evaluation.cases import Case, Instant, Planning, View, in_plane_case, onto, scoring_grid
+from motionmodel.evaluation.cases import EvalCase, Instant, Planning, Slicing, in_plane_case, onto, scoring_grid
 from motionmodel.evaluation.summary import IN_3D
 from motionmodel.imaging import Grid, Landmarks, Roi, Series, Volume
 from motionmodel.imaging.shapes import carried
@@ -19,7 +19,7 @@ _PHASES = 6
 
 
 @dataclass(frozen=True)
-class Session:
+class PhantomScan:
     """How a phantom breathes during its cine. The depth grows steadily from 1 to ``last_depth``."""
 
     duration_s: float = 30.0
@@ -30,7 +30,9 @@ class Session:
 class PhantomSubject:
     truth = "simulated, and exact"
 
-    def __init__(self, seed: int, contrast: str, session: Session, evidence: str | None, device: str | None) -> None:
+    def __init__(
+        self, seed: int, contrast: str, session: PhantomScan, evidence: str | None, device: str | None
+    ) -> None:
         self._phantom = phantom = Phantom(seed, contrast)
         self._times = np.arange(max(round(session.duration_s * _RATE_HZ), 1)) / _RATE_HZ
         shares = (self._times / session.duration_s).tolist()
@@ -48,9 +50,9 @@ class PhantomSubject:
         own, tumour = phantom.landmarks, phantom.tumour
         self._landmarks = Landmarks((*own.labels, tumour.name), np.vstack([own.points, tumour.centroid]))
         self._positions = np.array([phantom.move(self._landmarks.points, breath) for breath in self._breaths])
-        self._filmed: tuple[View, Series] | None = None
+        self._filmed: tuple[Slicing, Series] | None = None
 
-    def _cine(self, view: View) -> Series:
+    def _cine(self, view: Slicing) -> Series:
         if self._filmed is None or self._filmed[0] != view:
             pixel_mm = 1.0 if self._phantom.contrast == "ultrasound" else 2.0
             planes = [self._phantom.plane(name, pixel_mm) for name in view.planes or ("sagittal",)]
@@ -61,11 +63,11 @@ class PhantomSubject:
             self._filmed = view, cine
         return self._filmed[1]
 
-    def cases(self, view: View, task: str) -> list[Case]:
+    def cases(self, view: Slicing, task: str) -> list[EvalCase]:
         cine = self._cine(view)
         if task == IN_3D:
             roi = self._phantom.tumour
-            return [Case(cine, self._landmarks, self._positions, self._planning, None, roi, self._in_3d)]
+            return [EvalCase(cine, self._landmarks, self._positions, self._planning, None, roi, self._in_3d)]
         case = in_plane_case(cine, self._landmarks.labels, self._positions)
         return [replace(case, roi=self._section(cine.grids[0], 0), truth=partial(self._in_plane, cine))]
 

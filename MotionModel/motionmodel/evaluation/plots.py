@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from motionmodel.evaluation.cases import PHASES
-from motionmodel.evaluation.results import Evaluation, Key, LatentMap, Trace
+from motionmodel.evaluation.results import Evaluation, Key, LandmarkTrace, LatentMap
 from motionmodel.evaluation.summary import BASELINES, HOLD, NO_MOTION, heading
 from motionmodel.io.plots import blank_figure, png
 
@@ -30,7 +30,7 @@ def _looks(found: Evaluation, method: str) -> dict[str, Any]:
     """A method looks the same in every picture."""
     if method in BASELINES:
         return {"color": "#555", "linestyle": {NO_MOTION: ":", HOLD: "--"}[method]}
-    number = [entrant.name for entrant in found.entrants].index(method)
+    number = [config.name for config in found.configs].index(method)
     colours = [colormaps["tab10"](index) for index in range(10) if index != 7]
     return {"color": colours[number % len(colours)], "marker": "os^D"[number // len(colours) % 4], "markersize": 3.5}
 
@@ -63,7 +63,7 @@ def curves(found: Evaluation, panels: Mapping[str, tuple[Sequence[str], Curves]]
     shown = {title: places for title, places in shown.items() if len(places) > 1}
     if not shown:
         return None
-    figure, every = _panels(len(shown), 2.9 + 0.035 * len(found.entrants))
+    figure, every = _panels(len(shown), 2.9 + 0.035 * len(found.configs))
     legend: dict[str, Line2D] = {}
     for axes, (title, places) in zip(every, shown.items(), strict=True):
         for method, curve in panels[title][1].items():
@@ -78,7 +78,7 @@ def curves(found: Evaluation, panels: Mapping[str, tuple[Sequence[str], Curves]]
     return png(figure, legend)
 
 
-def trace(found: Evaluation, own: Trace, ranked: Sequence[str]) -> bytes:
+def trace(found: Evaluation, own: LandmarkTrace, ranked: Sequence[str]) -> bytes:
     """The end of the cine, with each forecast drawn at the time that it is for."""
     figure, (axes,) = _panels(1, 2.5)
     late = own.times_s >= max(own.times_s[-1] - _TRACE_S, own.times_s[-1] / 2)

@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 
 from motionmodel.errors import InputError
 from motionmodel.evaluation import metrics
-from motionmodel.evaluation.cases import Case, Instant
+from motionmodel.evaluation.cases import EvalCase, Instant
 from motionmodel.evaluation.latent import decoder_codes
 from motionmodel.evaluation.method_configs import MethodConfig
 from motionmodel.imaging import Roi, apply_affine
@@ -25,10 +25,10 @@ from motionmodel.tracking.tracker import Update
 
 @dataclass(frozen=True, eq=False)
 class DensePrediction:
-    """Of an ``Instant``: the image on its grid, and how far (n, 3) each point of the tissue is missed."""
+    """Of an ``Instant``: the image on its grid, and the residual (n, 3) at each point of the tissue."""
 
     image: np.ndarray
-    misses: np.ndarray | None
+    residuals: np.ndarray | None
     roi: Roi | None
     figures: dict[str, float] = field(default_factory=dict)
 
@@ -37,46 +37,46 @@ class Prediction(Protocol):
     def positions(self, horizon_ms: float) -> tuple[np.ndarray, np.ndarray | None]:
         """(frames, landmarks, 3), and their 95% radii if it claims any."""
 
-    def guess(self, frame: int, horizon_ms: float, true: Instant) -> DensePrediction: ...
+    def dense(self, frame: int, horizon_ms: float, true: Instant) -> DensePrediction: ...
 
 
 @dataclass(frozen=True)
 class NoMotion:
-    case: Case
+    case: EvalCase
 
     def positions(self, horizon_ms: float) -> tuple[np.ndarray, None]:
         still = apply_affine(self.case.placement, self.case.landmarks.points)
         return np.broadcast_to(still, self.case.positions.shape), None
 
-    def guess(self, frame: int, horizon_ms: float, true: Instant) -> DensePrediction:
+    def dense(self, frame: int, horizon_ms: float, true: Instant) -> DensePrediction:
         image = self.case.reference.sample(apply_affine(np.linalg.inv(self.case.placement), true.image.grid.points()))
-        misses = None if true.places is None else apply_affine(self.case.placement, self.case.tissue) - true.places
-        return DensePrediction(image, misses, self.case.roi)
+        residuals = None if true.places is None else apply_affine(self.case.placement, self.case.tissue) - true.places
+        return DensePrediction(image, residuals, self.case.roi)
 
 
 @dataclass(frozen=True)
 class Held:
     """Perfect tracking with no forecast. Where the truth is not known in every frame, it has nothing to hold."""
 
-    case: Case
+    case: EvalCase
 
     def positions(self, horizon_ms: float) -> tuple[np.ndarray, None]:
         return self.case.positions, None
 
-    def guess(self, frame: int, horizon_ms: float, true: Instant) -> DensePrediction:
+    def dense(self, frame: int, horizon_ms: float, true: Instant) -> DensePrediction:
         shown = (self.case.instant(earlier) for earlier in range(frame, -1, -1))
         last = next((one for one in shown if one.image.grid.matches(true.image.grid)), self.case.instant(frame))
-        misses = None if true.places is None or last.places is None else last.places - true.places
-        return DensePrediction(last.image.sample(true.image.grid.points()), misses, last.roi)
+        residuals = None if true.places is None or last.places is None else last.places - true.places
+        return DensePrediction(last.image.sample(true.image.grid.points()), residuals, last.roi)
 
 
 class Tracked:
-    """An entrant's run through a case. With ``latent``, ``codes`` has one for each frame."""
+    """A method's run through a case. With ``latent``, ``codes`` has one for each frame."""
 
     def __init__(
         self,
-        case: Case,
-        entrant: MethodConfig,
+        case: EvalCase,
+        config: MethodConfig,
         horizons_ms: list[float],
         weights: Path | None = None,
         latent: bool = False,
@@ -87,8 +87,8 @@ class Tracked:
         self.seconds: list[float] = []
         self.codes: list[np.ndarray] = []
         positions, radii = [], []
-        model = case.planning.model(entrant.evidence) if case.planning else None
-        with threadpool_limits(1, "blas"), decoder_codes() if latent and not entrant.correct else nullcontext() as code:
+        model = case.planning.model(config.evidence) if case.planning else None
+        with threadpool_limits(1, "blas"), decoder_codes() if latent and not config.correct else nullcontext() as code:
 
             def record(update: Update, seconds: float) -> None:
                 positions.append(update.positions)
@@ -104,9 +104,9 @@ class Tracked:
                 case.landmarks,
                 horizons_ms=horizons_ms,
                 setup=case.setup,
-                method=entrant.method,
+                method=config.method,
                 weights=weights,
-                correct=entrant.correct,
+                correct=config.correct,
                 device=device,
                 progress=progress,
                 on_frame=record,
@@ -119,7 +119,7 @@ class Tracked:
         horizon = self.result.horizon_index(horizon_ms)
         return self._positions[horizon], self._radii[horizon]
 
-    def guess(self, frame: int, horizon_ms: float, true: Instant) -> DensePrediction:
+    def dense(self, frame: int, horizon_ms: float, true: Instant) -> DensePrediction:
         case, model, state = self.case, self.result.model, self.result.state(frame, horizon_ms)
         back = model.field(state)
         if case.planning or not horizon_ms:

@@ -13,7 +13,7 @@ import numpy as np
 
 from motionmodel.evaluation.method_configs import MethodConfig
 from motionmodel.evaluation.significance import Paired, corrected, paired
-from motionmodel.evaluation.studies import Study, study_named
+from motionmodel.evaluation.studies import StudyDesign, study_named
 from motionmodel.evaluation.summary import (
     BASELINES,
     FIGURES,
@@ -41,7 +41,7 @@ class Key(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Score:
+class SubjectScore:
     figures: dict[str, float]
     breakdown: dict[tuple[str, str], dict[str, float]]
 
@@ -58,7 +58,7 @@ class LatentMap:
 
 
 @dataclass(frozen=True, eq=False)
-class Trace:
+class LandmarkTrace:
     """A subject's landmark along its main direction, in mm: the truth, and each method's ``horizon_ms`` ahead."""
 
     subject: int
@@ -68,7 +68,7 @@ class Trace:
     found: dict[str, np.ndarray]
 
 
-class Comparison(NamedTuple):
+class MethodTest(NamedTuple):
     key: Key
     against: str
     test: Paired
@@ -84,23 +84,23 @@ class Evaluation:
 
     Attributes:
         truths: Where each subject's truth comes from.
-        origins: Where each entrant's weights come from.
+        origins: Where each method's weights come from.
         gaps: By task, view and method: why each subject is missing.
         settings: How it was run, in words.
     """
 
     name: str
-    entrants: Sequence[MethodConfig]
+    configs: Sequence[MethodConfig]
     origins: dict[str, str]
     settings: dict[str, str]
     truths: dict[int, str] = field(default_factory=dict)
-    scores: dict[Key, dict[int, Score]] = field(default_factory=lambda: defaultdict(dict))
+    scores: dict[Key, dict[int, SubjectScore]] = field(default_factory=lambda: defaultdict(dict))
     gaps: dict[tuple[str, str, str], dict[int, str]] = field(default_factory=lambda: defaultdict(dict))
-    traces: dict[str, Trace] = field(default_factory=dict)
+    traces: dict[str, LandmarkTrace] = field(default_factory=dict)
     latent: list[LatentMap] = field(default_factory=list)
 
     @property
-    def study(self) -> Study:
+    def study(self) -> StudyDesign:
         return study_named(self.name)
 
     def errors(self, key: Key) -> dict[int, float]:
@@ -128,7 +128,7 @@ class Evaluation:
 
     def _rows(self, task: str, condition: str) -> Iterator[SummaryRow]:
         horizons = sorted({key.horizon_ms for key in self.scores if key[:2] == (task, condition)})
-        own = [entrant for entrant in self.entrants if task in entrant.tasks]
+        own = [config for config in self.configs if task in config.tasks]
         if not horizons:
             if not self.study.parts or (condition == self.study.parts[0] and all(k.task != task for k in self.scores)):
                 # A method that was scored in its other task has no gap to state.
@@ -137,7 +137,7 @@ class Evaluation:
             return
         for horizon in horizons:
             # At no horizon, the position that is held is the truth itself.
-            names = [NO_MOTION, *[HOLD] * (horizon > 0 or len(horizons) == 1), *(entrant.name for entrant in own)]
+            names = [NO_MOTION, *[HOLD] * (horizon > 0 or len(horizons) == 1), *(config.name for config in own)]
             keys = [Key(task, condition, horizon, name) for name in names]
             means = {key: float(np.mean(list(self.errors(key).values()) or [np.inf])) for key in keys}
             keys.sort(key=means.__getitem__)
@@ -155,15 +155,15 @@ class Evaluation:
         """The baselines, the first method, the method's own first variant, and itself in the first condition."""
         if key.method in BASELINES:
             return {}
-        own = [entrant for entrant in self.entrants if key.task in entrant.tasks]
-        method = next(entrant.method for entrant in own if entrant.name == key.method)
-        names = (*BASELINES, own[0].name, next(entrant.name for entrant in own if entrant.method == method))
+        own = [config for config in self.configs if key.task in config.tasks]
+        method = next(config.method for config in own if config.name == key.method)
+        names = (*BASELINES, own[0].name, next(config.name for config in own if config.method == method))
         first = self.study.conditions[0]
         rivals = {name: key._replace(method=name) for name in names} | {first: key._replace(condition=first)}
         return {name: rival for name, rival in rivals.items() if rival != key}
 
     @cached_property
-    def comparisons(self) -> list[Comparison]:
+    def comparisons(self) -> list[MethodTest]:
         """Holm's correction is over all tests of one task and horizon against the same rival."""
         families: dict[tuple[str, float, str], dict[Key, Paired]] = defaultdict(dict)
         for key in map(Key.of, self.summary):
@@ -171,7 +171,7 @@ class Evaluation:
                 if test := paired(self.errors(key), self.errors(rival)):
                     families[key.task, key.horizon_ms, name][key] = test
         return [
-            Comparison(key, against, test)
+            MethodTest(key, against, test)
             for (_, _, against), family in families.items()
             for key, test in zip(family, corrected(list(family.values())), strict=True)
         ]

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from motionmodel.evaluation import metrics
-from motionmodel.evaluation.cases import Case
+from motionmodel.evaluation.cases import EvalCase
 from motionmodel.evaluation.predictions import Held, Prediction, Tracked
-from motionmodel.evaluation.studies import Study
+from motionmodel.evaluation.studies import StudyDesign
 from motionmodel.imaging import apply_affine
 
 _DISTANCES_MM = (10.0, 30.0, 60.0)
@@ -44,7 +44,7 @@ class Question:
 
 
 def questions(
-    case: Case, study: Study, view: str, horizons_ms: Sequence[float], warm_up_s: float, samples: int
+    case: EvalCase, study: StudyDesign, view: str, horizons_ms: Sequence[float], warm_up_s: float, samples: int
 ) -> Iterator[Question]:
     """Those that the case has an answer to. Every horizon predicts the same stretch: all after the warm-up."""
     times, interval_ms = case.times_s - case.times_s[0], 1000 * (case.cine.interval_s or 0.0)
@@ -72,7 +72,7 @@ def questions(
                 )
 
 
-def _groupings(case: Case, question: Question) -> dict[str, np.ndarray]:
+def _groupings(case: EvalCase, question: Question) -> dict[str, np.ndarray]:
     """Labels that broadcast to (frames, landmarks). A landmark's group is its label without the number."""
     groups = [re.sub(r"[\W_]*\d+$", "", label) or "unnamed" for label in case.landmarks.labels]
     found = {BY_PHASE: question.phases[:, None], BY_GROUP: np.array(groups)}
@@ -92,7 +92,7 @@ class MetricAccumulator:
         self._sampled: dict[str, list[float]] = defaultdict(list)
         self._unseen: set[str] = set()
 
-    def _note_unseen_axes(self, case: Case, question: Question) -> None:
+    def _note_unseen_axes(self, case: EvalCase, question: Question) -> None:
         if "orientation" in case.cine.source.missing:
             self._unseen = set("lps")
         elif question.within_plane or not case.planning:
@@ -101,19 +101,19 @@ class MetricAccumulator:
             }
 
     def __bool__(self) -> bool:
-        return any(map(len, self._arrays["misses"]))
+        return any(map(len, self._arrays["residuals"]))
 
-    def add(self, case: Case, question: Question, prediction: Prediction) -> None:
+    def add(self, case: EvalCase, question: Question, prediction: Prediction) -> None:
         if isinstance(prediction, Held) and not question.horizon_ms:
             return
         self._note_unseen_axes(case, question)
         positions, radii = prediction.positions(question.horizon_ms)
-        misses = positions - question.true
+        residuals = positions - question.true
         if question.within_plane:
             normal = case.cine.grids[0].normal
-            misses, radii = misses - (misses @ normal)[..., None] * normal, None
-        scored = np.isfinite(misses).all(axis=2)
-        self._arrays["misses"].append(misses[scored])
+            residuals, radii = residuals - (residuals @ normal)[..., None] * normal, None
+        scored = np.isfinite(residuals).all(axis=2)
+        self._arrays["residuals"].append(residuals[scored])
         if radii is not None:
             self._arrays["radii"].append(radii[scored])
         for name, labels in _groupings(case, question).items():
@@ -123,18 +123,18 @@ class MetricAccumulator:
             self._arrays["seconds"].append(np.array(prediction.seconds)[scored.any(axis=1)])
         for frame, later in question.sampled:
             true = case.instant(later)
-            guess = prediction.guess(frame, question.sampled_ms, true)
-            figures = guess.figures | metrics.image_figures(guess.image, true.image.data)
-            if guess.misses is not None:
-                figures["field_error_mm"] = float(np.linalg.norm(guess.misses, axis=1).mean())
-            if guess.roi and true.roi:
-                figures |= metrics.overlap_figures(guess.roi, true.roi)
+            dense = prediction.dense(frame, question.sampled_ms, true)
+            figures = dense.figures | metrics.image_figures(dense.image, true.image.data)
+            if dense.residuals is not None:
+                figures["field_error_mm"] = float(np.linalg.norm(dense.residuals, axis=1).mean())
+            if dense.roi and true.roi:
+                figures |= metrics.overlap_figures(dense.roi, true.roi)
             for name, value in figures.items():
                 self._sampled[name].append(value)
 
     def figures(self) -> dict[str, float]:
         every = {name: np.concatenate(parts) for name, parts in self._arrays.items()}
-        figures = metrics.landmark_figures(every["misses"], every.get("radii"))
+        figures = metrics.landmark_figures(every["residuals"], every.get("radii"))
         for axis in self._unseen:
             del figures[f"error_{axis}_mm"]
         if "ok" in every:
@@ -144,7 +144,7 @@ class MetricAccumulator:
 
     def breakdown(self) -> dict[tuple[str, str], dict[str, float]]:
         """The landmark error by each grouping and its values."""
-        distances, found = np.linalg.norm(np.concatenate(self._arrays["misses"]), axis=1), {}
+        distances, found = np.linalg.norm(np.concatenate(self._arrays["residuals"]), axis=1), {}
         for name, parts in self._labels.items():
             labels = np.concatenate(parts)
             for label in np.unique(labels).tolist():

@@ -8,9 +8,9 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from motionmodel.errors import InputError
-from motionmodel.evaluation.cases import EVIDENCE, Case, View
+from motionmodel.evaluation.cases import EVIDENCE, EvalCase, Slicing
 from motionmodel.evaluation.method_configs import MethodConfig
-from motionmodel.evaluation.phantoms import Session
+from motionmodel.evaluation.phantoms import PhantomScan
 from motionmodel.evaluation.summary import IN_3D, IN_PLANE, STUDIES
 from motionmodel.imaging import apply_affine
 from motionmodel.methods.table import DEFAULT, METHODS
@@ -30,7 +30,7 @@ _PARTS_IN_PLANE = {"flow_cues": (True, False, "flow cues"), "field_weight": (0.2
 
 
 @dataclass(frozen=True)
-class Study:
+class StudyDesign:
     """A study's conditions are its ``views``, or the ``parts`` into which ``part_of`` sorts a case's frames.
 
     Tests compare each condition with the first. Without ``methods``, it runs them all.
@@ -38,13 +38,13 @@ class Study:
 
     about: str = ""
     axis: str = ""
-    views: Mapping[str, View] = field(default_factory=lambda: {"": View()})
+    views: Mapping[str, Slicing] = field(default_factory=lambda: {"": Slicing()})
     parts: Sequence[str] = ()
-    part_of: Callable[[Case, np.ndarray], np.ndarray] | None = None
-    variants: Callable[[MethodConfig], list[MethodConfig]] = lambda entrant: [entrant]
+    part_of: Callable[[EvalCase, np.ndarray], np.ndarray] | None = None
+    variants: Callable[[MethodConfig], list[MethodConfig]] = lambda config: [config]
     methods: Sequence[str] = ()
     tasks: Sequence[str] = (IN_3D, IN_PLANE)
-    session: Session = field(default_factory=Session)
+    session: PhantomScan = field(default_factory=PhantomScan)
     latent: bool = False
 
     @property
@@ -52,14 +52,14 @@ class Study:
         return list(self.parts or self.views)
 
 
-def _fifths(case: Case, scored: np.ndarray) -> np.ndarray:
+def _fifths(case: EvalCase, scored: np.ndarray) -> np.ndarray:
     times = case.times_s
     if scored.sum() < len(_FIFTHS):
         raise InputError("Drift needs a cine with a truth in several frames.")
     return np.digitize(times, np.linspace(times[scored][0], times[scored][-1], len(_FIFTHS) + 1)[1:-1])
 
 
-def _depths(case: Case, _: np.ndarray) -> np.ndarray:
+def _depths(case: EvalCase, _: np.ndarray) -> np.ndarray:
     """By how far the landmarks have truly gone along the breath that the model holds."""
     assert case.planning is not None
     model, points = case.planning.model(), case.landmarks.points
@@ -69,19 +69,19 @@ def _depths(case: Case, _: np.ndarray) -> np.ndarray:
     return np.digitize(np.nansum(along, axis=1) / np.maximum(sizes, 1e-9), _DEPTH_LIMITS)
 
 
-def _frame_counts(entrant: MethodConfig) -> list[MethodConfig]:
-    if not METHODS[entrant.method].weights:
-        return [entrant]
-    return [replace(entrant, variant=f"{count} frames", network={"frames": count}) for count in (2, 3, 4, 5)]
+def _frame_counts(config: MethodConfig) -> list[MethodConfig]:
+    if not METHODS[config.method].weights:
+        return [config]
+    return [replace(config, variant=f"{count} frames", network={"frames": count}) for count in (2, 3, 4, 5)]
 
 
-def _ablations(entrant: MethodConfig) -> list[MethodConfig]:
-    method = METHODS[entrant.method]
+def _ablations(config: MethodConfig) -> list[MethodConfig]:
+    method = METHODS[config.method]
     if not method.weights:
-        poorer = [replace(entrant, variant=f"model of {words}", evidence=kind) for kind, words in EVIDENCE.items()]
-        return [entrant] if method.model == "none" else poorer
+        poorer = [replace(config, variant=f"model of {words}", evidence=kind) for kind, words in EVIDENCE.items()]
+        return [config] if method.model == "none" else poorer
     parts: Mapping[str, tuple] = _PARTS_IN_PLANE if method.model == "none" else _PARTS_3D
-    whole = replace(entrant, variant="whole", network={name: part[0] for name, part in parts.items()})
+    whole = replace(config, variant="whole", network={name: part[0] for name, part in parts.items()})
     lacking = [
         replace(whole, variant=f"no {words}", network={**whole.network, name: without})
         for name, (_, without, words) in parts.items()
@@ -89,54 +89,58 @@ def _ablations(entrant: MethodConfig) -> list[MethodConfig]:
     return [whole, *lacking, *([replace(whole, correct=not whole.correct)] if method.correctable else [])]
 
 
-def _shifted(reported: bool, about: str) -> Study:
-    views = {f"{shift} mm": View((), shift, reported) for shift in _SHIFTS_MM}
-    return Study(about, "Shift of the plane", views, methods=_USUAL, tasks=(IN_3D,), session=Session(20.0))
+def _shifted(reported: bool, about: str) -> StudyDesign:
+    views = {f"{shift} mm": Slicing((), shift, reported) for shift in _SHIFTS_MM}
+    return StudyDesign(about, "Shift of the plane", views, methods=_USUAL, tasks=(IN_3D,), session=PhantomScan(20.0))
 
 
 _USUAL = (DEFAULT, "cvae", "autoencoder", "pca", "rigid")
 
 _STUDIES = {
-    "compare": Study(),
+    "compare": StudyDesign(),
     "shift": _shifted(
         False,
         "The plane is moved along its normal while its header stays as it was. That looks just like a shift of the "
         "patient, so only the landmarks' error within the plane is scored.",
     ),
     "position": _shifted(True, "The plane is moved along its normal, and its header says so."),
-    "planes": Study(
+    "planes": StudyDesign(
         "The same breathing is filmed in each plane, and in both by turns.",
         "Plane",
-        {"sagittal": View(("sagittal",)), "coronal": View(("coronal",)), "both": View(("sagittal", "coronal"))},
+        {
+            "sagittal": Slicing(("sagittal",)),
+            "coronal": Slicing(("coronal",)),
+            "both": Slicing(("sagittal", "coronal")),
+        },
         methods=(*_USUAL, "extrapolation"),
         tasks=(IN_3D,),
     ),
-    "drift": Study(
+    "drift": StudyDesign(
         "Each cine is tracked once and scored in five parts. A phantom's organs drift 10 mm towards the head.",
         "Part of the cine",
         parts=_FIFTHS,
         part_of=_fifths,
         methods=(*_USUAL, "pca-2d"),
-        session=Session(120.0, drift_mm=10.0),
+        session=PhantomScan(120.0, drift_mm=10.0),
     ),
-    "depth": Study(
+    "depth": StudyDesign(
         "Frames are grouped by their true depth, where the model's inhale is 1. A phantom's breaths grow to 2.",
         "Depth of breath",
         parts=_DEPTHS,
         part_of=_depths,
         methods=_USUAL,
         tasks=(IN_3D,),
-        session=Session(60.0, last_depth=2.0),
+        session=PhantomScan(60.0, last_depth=2.0),
     ),
-    "frames": Study(
+    "frames": StudyDesign(
         "Each network is trained anew for each number of frames.", variants=_frame_counts, methods=("cvae",)
     ),
-    "ablation": Study(
+    "ablation": StudyDesign(
         "Each network is trained anew, whole and without each part. Other methods are given poorer models.",
         variants=_ablations,
         methods=(DEFAULT, "cvae"),
     ),
-    "latent": Study(
+    "latent": StudyDesign(
         "The code that a network's decoder is given, or another method's coefficients, on its first two principal "
         "components. Each subject has its own components.",
         methods=(DEFAULT, "cvae", "autoencoder"),
@@ -146,7 +150,7 @@ _STUDIES = {
 }
 
 
-def study_named(name: str) -> Study:
+def study_named(name: str) -> StudyDesign:
     if name not in STUDIES:
-        raise InputError(f"There is no study called '{name}'. Choose from {', '.join(STUDIES)}.")
+        raise InputError(f"There is no study called '{name}'.", f"choose from {', '.join(STUDIES)}")
     return _STUDIES[name]

@@ -1,4 +1,4 @@
-"""What `evaluate` offers and what it writes, for a panel. This module does not import torch."""
+"""What an evaluation offers and what it writes, for a panel. This module does not import torch."""
 
 from __future__ import annotations
 
@@ -95,7 +95,7 @@ def read_summary(path: Path) -> list[SummaryRow]:
     table = read_table(path / SUMMARY_FILE if path.is_dir() else path)
     columns = {name.lower(): column for column, name in enumerate(table.names or ()) if name.lower() in SUMMARY_COLUMNS}
     if not {"task", "method", "horizon_ms", "subjects"} <= columns.keys():
-        raise InputError(f"{path} is not a summary. Give the {SUMMARY_FILE} that `evaluate` wrote.")
+        raise InputError(f"{path} is not a summary.", f"give the {SUMMARY_FILE} of an evaluation")
     texts = {
         name: table.columns[columns.pop(name)] for name in ("task", "condition", "method", "gap") if name in columns
     }

@@ -21,7 +21,7 @@ def read_truth(path: Path, frames: int) -> dict[str, np.ndarray]:
     column = next((column for column, name in enumerate(table.names or ()) if words(name)[:1] == ["frame"]), None)
     rows = list(table_points(path))
     if column is None or len(rows) != len(table.lines) or not all(label for label, _ in rows):
-        raise InputError(f"{path} needs a frame, a label and a position in each row. Head it frame,label,l,p,s.")
+        raise InputError(f"{path} needs a frame, a label and a position in each row.", "head it frame,label,l,p,s")
     labels = dict.fromkeys(label for label, _ in rows)
     check_limit(path, len(labels) * frames, _MOST_POSITIONS, "labels times frames")
     paths = {label: np.full((frames, 3), np.nan) for label in labels}

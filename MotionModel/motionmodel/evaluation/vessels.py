@@ -21,7 +21,7 @@ _SURVEYED_FRAMES = 30
 _FRAMES_AT_ONCE = 256
 _LEAST_MATCH = 0.6
 _LEAST_MOTION_MM = 0.5
-_MOST_STRAY_MM = 4.0
+_MOST_RESIDUAL_MM = 4.0
 _MOST_GAP_MM = 1.2
 _COST_PER_MM2 = 0.001
 
@@ -95,7 +95,7 @@ def _summit(scores: np.ndarray, start: np.ndarray) -> tuple[np.ndarray, float]:
     return start + step.clip(-1.5, 1.5), middle
 
 
-def _strays(paths: np.ndarray) -> np.ndarray:
+def _residuals(paths: np.ndarray) -> np.ndarray:
     """How far each of ``paths`` (features, frames, 2) is from following the breathing that most of them show."""
     centred = paths - np.median(paths, axis=1, keepdims=True)
     alike = centred / (np.linalg.norm(centred, axis=(1, 2), keepdims=True) + 1e-9)
@@ -109,7 +109,7 @@ def _strays(paths: np.ndarray) -> np.ndarray:
 
 def vessel_paths(cine: Series) -> np.ndarray:
     """LPS positions (frames, features, 3) in a cine of one plane; NaN where a feature could not be found."""
-    lacking = InputError("No moving feature could be followed through the cine. Give its true positions in truth.csv.")
+    lacking = InputError("No moving feature could be followed through the cine.", "give its positions in truth.csv")
     matcher = _Matcher(cine.images)
     corners, step = _corners(matcher.frames[0], matcher.radius, matcher.wide), max(1, len(cine) // _SURVEYED_FRAMES)
     if len(cine) < 3 or not len(corners):
@@ -118,7 +118,7 @@ def vessel_paths(cine: Series) -> np.ndarray:
     likeness = np.percentile(matches, 10, axis=1)
     motion = matcher.pixel_mm * np.linalg.norm(np.subtract(*np.percentile(places, (85, 15), axis=1)), axis=-1)
     # A patch that hops between look-alikes moves far, but not with the breath.
-    motion[(likeness < _LEAST_MATCH) | (matcher.pixel_mm * _strays(places).mean(axis=1) > motion / 8)] = 0
+    motion[(likeness < _LEAST_MATCH) | (matcher.pixel_mm * _residuals(places).mean(axis=1) > motion / 8)] = 0
     moving = np.flatnonzero(motion > max(_LEAST_MOTION_MM, 0.5 * np.percentile(motion, 95)))
     # Where organs slide past each other, a wider patch goes another way.
     gaps = [np.linalg.norm(matcher.follow(corners[n], step, wide=True)[0] - places[n], axis=1) for n in moving]
@@ -128,7 +128,7 @@ def vessel_paths(cine: Series) -> np.ndarray:
 
     corners = corners[moving[np.argsort(-likeness[moving])[:_FOLLOWED]]]
     places, matches = map(np.array, zip(*map(matcher.follow, corners), strict=True))
-    places[(matches < _LEAST_MATCH) | (matcher.pixel_mm * _strays(places) > _MOST_STRAY_MM)] = np.nan
+    places[(matches < _LEAST_MATCH) | (matcher.pixel_mm * _residuals(places) > _MOST_RESIDUAL_MM)] = np.nan
     places[:, 0] = corners
     lost = np.isnan(places[..., 0]).mean(axis=1)
     kept = [number for number in np.argsort(-np.percentile(matches, 10, axis=1)) if lost[number] <= 0.1][:_KEPT]

@@ -19,10 +19,10 @@ from motionmodel.methods.baselines.trust import LastTrusted
 from motionmodel.methods.table import TrackingInputs
 from motionmodel.motion import MotionState
 from motionmodel.networks import base
+from motionmodel.networks.blocks import ready_to_track
 from motionmodel.networks.devices import network_device
-from motionmodel.networks.inference import ready_to_track
 from motionmodel.networks.inputs import TensorImage
-from motionmodel.networks.patient import PatientNetwork, View, patient_network
+from motionmodel.networks.patient import NetworkView, PatientNetwork, patient_network
 from motionmodel.networks.sampling import NetworkSpan, correctable_model
 from motionmodel.tracking.estimator import ByPlane, Estimator
 from motionmodel.tracking.model_estimator import ModelEstimator
@@ -42,7 +42,7 @@ def recent_frames(past: Sequence[tuple[float, Tensor]], count: int, step_s: floa
 class _Plane:
     """One plane's recent frames, and the judge of how well a field explains them."""
 
-    def __init__(self, patient: PatientNetwork, view: View) -> None:
+    def __init__(self, patient: PatientNetwork, view: NetworkView) -> None:
         self.view, self.verdict, self._patient = view, Verdict(), patient
         self.past: deque[tuple[float, Tensor]] = deque()
         self._levels = [Level(view.upright, view.upright, _BLUR_MM, _WINDOW_MM, edges) for edges in (False, True)]
@@ -73,7 +73,7 @@ class _Plane:
 class NetworkEstimator:
     """Reports the network's field as it is. The frame only decides whether that can be trusted."""
 
-    def __init__(self, patient: PatientNetwork, views: Sequence[View], setup: np.ndarray) -> None:
+    def __init__(self, patient: PatientNetwork, views: Sequence[NetworkView], setup: np.ndarray) -> None:
         self._patient, self._undo = patient, np.linalg.inv(setup)
         self._span = NetworkSpan(patient, views)
         self.model = self._span.model
@@ -96,28 +96,28 @@ class NetworkEstimator:
         state = self._trusted.state(frame.time_s, coefficients[0], ok, agreement.match)
         self.now = replace(state, factor=self._span.factor)
         if ok:
-            self._foresee(coefficients)
+            self._renew_forecast(coefficients)
         else:
             plane.past.pop()
         return self.now
 
-    def _foresee(self, coefficients: np.ndarray) -> None:
+    def _renew_forecast(self, coefficients: np.ndarray) -> None:
         """Take the coefficients (horizons, rank) of a trusted frame, if there is a use for the later ones."""
 
 
 class ForecastingEstimator(NetworkEstimator):
     """For a network with horizons of its own. Others are read off the line between them."""
 
-    def __init__(self, patient: PatientNetwork, views: Sequence[View], setup: np.ndarray) -> None:
+    def __init__(self, patient: PatientNetwork, views: Sequence[NetworkView], setup: np.ndarray) -> None:
         super().__init__(patient, views, setup)
         config = patient.network.config
-        self._outlook = StepForecast(config.step_ms / 1000 * np.arange(1, config.horizons), self.model.prior.breath)
+        self._forecast = StepForecast(config.step_ms / 1000 * np.arange(1, config.horizons), self.model.prior.breath)
 
-    def _foresee(self, coefficients: np.ndarray) -> None:
-        self._outlook.renew(self.now.time_s, coefficients[0], coefficients[1:])
+    def _renew_forecast(self, coefficients: np.ndarray) -> None:
+        self._forecast.renew(self.now.time_s, coefficients[0], coefficients[1:])
 
     def ahead(self, horizons_ms: Sequence[float]) -> list[MotionState]:
-        return states_ahead(self.now, [self._outlook], horizons_ms)
+        return states_ahead(self.now, [self._forecast], horizons_ms)
 
 
 def network_estimator(request: TrackingInputs) -> Estimator:

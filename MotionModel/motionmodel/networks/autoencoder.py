@@ -10,7 +10,7 @@ from typing import ClassVar
 from torch import Tensor, nn
 from torch.nn import functional
 
-from motionmodel.networks.base import Batch, Stage
+from motionmodel.networks.base import Batch, TrainingStage
 from motionmodel.networks.frames import FrameEncoder
 from motionmodel.networks.motion import (
     SMALL,
@@ -37,14 +37,14 @@ class ThreeStages(MotionNetwork):
 
     config: AutoencoderConfig
     stages = (
-        Stage("autoencoder", 0.2, ("motion", "auxiliary", "decoder")),
-        Stage("surrogate", 0.15, ("surrogate",)),
-        Stage("joint", 0.65),
+        TrainingStage("autoencoder", 0.2, ("motion", "auxiliary", "decoder")),
+        TrainingStage("surrogate", 0.15, ("surrogate",)),
+        TrainingStage("joint", 0.65),
     )
     motion: FieldEncoder
 
     @abstractmethod
-    def guess(self, batch: Batch) -> Tensor:
+    def predict_code(self, batch: Batch) -> Tensor:
         """The codes (samples, n, latent) of the fields, from the frames."""
 
     @abstractmethod
@@ -52,17 +52,17 @@ class ThreeStages(MotionNetwork):
         """The fields (samples, n, 3, k, j, i) of ``codes`` (samples, n, latent)."""
 
     def predict(self, batch: Batch, anatomy: list[Tensor]) -> Tensor:
-        return self.decode(self.guess(batch), batch, anatomy)
+        return self.decode(self.predict_code(batch), batch, anatomy)
 
     def losses(self, batch: Batch, stage: str) -> dict[str, Tensor]:
         codes = self.motion(batch["fields"])
         if stage == "autoencoder":
             return reconstruction(self.decode(codes, batch, self.anatomy(batch)), batch, self.config)
-        guessed = self.guess(batch)
-        distance = functional.mse_loss(guessed.float(), codes.float())
+        predicted = self.predict_code(batch)
+        distance = functional.mse_loss(predicted.float(), codes.float())
         if stage == "surrogate":
             return {"loss": distance}
-        losses = reconstruction(self.decode(guessed, batch, self.anatomy(batch)), batch, self.config)
+        losses = reconstruction(self.decode(predicted, batch, self.anatomy(batch)), batch, self.config)
         return losses | {"loss": losses["loss"] + self.config.code_weight * distance}
 
 
@@ -95,7 +95,7 @@ class Autoencoder(ThreeStages):
     def anatomy(self, batch: Batch) -> list[Tensor]:
         return self.auxiliary(batch["reference"])
 
-    def guess(self, batch: Batch) -> Tensor:
+    def predict_code(self, batch: Batch) -> Tensor:
         return at_horizons(self.surrogate(batch).unflatten(1, (self.config.horizons, -1)), batch)
 
     def decode(self, codes: Tensor, batch: Batch, anatomy: list[Tensor]) -> Tensor:

@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from motionmodel.errors import InputError
+from motionmodel.errors import InputError, give
 from motionmodel.io.models import write_arrays
 from motionmodel.networks.catalogue import FORMAT_VERSION, changed, entry_named, read_weights, weights_file
 from motionmodel.networks.devices import gpu_memory
@@ -23,7 +23,7 @@ Batch = dict[str, Tensor]
 
 
 @dataclass(frozen=True)
-class Stage:
+class TrainingStage:
     """A part of training: its share of the steps, and the submodules that learn in it (all, if none is named)."""
 
     name: str
@@ -41,7 +41,7 @@ class Network(nn.Module, ABC):
     """
 
     sizes: ClassVar[Mapping[str, Any]]
-    stages: ClassVar[tuple[Stage, ...]] = (Stage("training"),)
+    stages: ClassVar[tuple[TrainingStage, ...]] = (TrainingStage("training"),)
     pretrained: ClassVar[tuple[str, ...]] = ()
 
     def __init__(self, config: Any) -> None:
@@ -81,7 +81,7 @@ def build(
     try:
         network = kind(config)
     except (ValueError, KeyError, IndexError, RuntimeError, AssertionError, ZeroDivisionError) as error:
-        raise InputError(f"{where} does not describe a '{method}' network ({error}). Check its settings.") from error
+        raise InputError(f"{where} does not describe a '{method}' network ({error}).", "check its settings") from error
     network.method = method
     for module in network.modules():
         if isinstance(module, nn.Conv3d | nn.ConvTranspose3d):
@@ -112,9 +112,9 @@ def load(path: Path, device: torch.device | str = "cpu") -> Network:
         network.load_state_dict({name: torch.from_numpy(a).reshape(state[name].shape) for name, a in arrays.items()})
         network.record = description["training"]
     except (KeyError, RuntimeError) as error:
-        raise InputError(f"{path} does not hold the network that it describes. Train it again.") from error
+        raise InputError(f"{path} does not hold the network that it describes.", "train it again") from error
     if not all(np.isfinite(array).all() for array in arrays.values()):
-        raise InputError(f"{path} holds weights that are not numbers. Train it again.")
+        raise InputError(f"{path} holds weights that are not numbers.", "train it again")
     return network.to(device).eval().requires_grad_(False)
 
 
@@ -123,25 +123,26 @@ def load_method(method: str, weights: Path | None = None, device: torch.device |
     network = load(weights_file(method, weights), device)
     if network.method != method:
         raise InputError(
-            f"{weights} holds weights for '{network.method}', not '{method}'. Give the weights of that method, "
-            "or change --method."
+            f"{weights} holds weights for '{network.method}', not '{method}'.",
+            give("weights", "those of that method"),
+            give("method", f"'{network.method}'"),
         )
     return network
 
 
-def adopt(network: Network, start: Network | None, where: str) -> None:
+def adopt(network: Network, start: Network, where: str) -> None:
     """Copy each submodule of ``start`` that ``network`` has too, with the same name and shapes."""
 
     def shapes(module: nn.Module) -> dict[str, torch.Size]:
         return {name: tensor.shape for name, tensor in module.state_dict().items()}
 
-    theirs = dict(start.named_children()) if start else {}
+    theirs = dict(start.named_children())
     alike = {n: own for n, own in network.named_children() if n in theirs and shapes(own) == shapes(theirs[n])}
-    if (start and not any(map(shapes, alike.values()))) or set(network.pretrained) - set(alike):
+    if not any(map(shapes, alike.values())) or set(network.pretrained) - set(alike):
         parent = entry_named(network.method).parent or network.method
         raise InputError(
-            f"'{network.method}' cannot start from {where}. Train '{parent}' at the same size and settings, and name "
-            "its weights as `start` in the recipe."
+            f"'{network.method}' cannot start from {where}.",
+            f"train '{parent}' at the same size and settings, and name its weights as start in the recipe",
         )
     for name, module in alike.items():
         module.load_state_dict(theirs[name].state_dict())

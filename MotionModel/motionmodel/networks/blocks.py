@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, distributed, nn
+from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 CONVOLUTION = {2: nn.Conv2d, 3: nn.Conv3d}
 _TRANSPOSED = {2: nn.ConvTranspose2d, 3: nn.ConvTranspose3d}
@@ -71,6 +72,14 @@ def block(dims: int, inputs: int, outputs: int, stride: int = 1, up: bool = Fals
     return nn.Sequential(convolution(dims, inputs, outputs, stride, up, bias=False), BatchNorm(outputs), activation)
 
 
+def ready_to_track(network: nn.Module) -> None:
+    """Merge each batch normalisation into its convolution. The network can then be neither trained nor saved."""
+    for module in list(network.modules()):
+        if isinstance(module, nn.Sequential) and len(module) > 1 and isinstance(module[1], BatchNorm):
+            layer = fuse_conv_bn_eval(module[0], module[1], transpose=bool(module[0].transposed))  # type: ignore[type-var]
+            module[0], module[1] = layer, nn.Identity()
+
+
 class Encoder(nn.Module):
     """One block for each of ``channels`` and ``strides``.
 
@@ -100,7 +109,7 @@ class Encoder(nn.Module):
         return features
 
 
-class Decoder(nn.Module):
+class ConvDecoder(nn.Module):
     """Blocks that enlarge by ``strides``; the last is linear, starts near zero and has ``channels[-1]`` outputs.
 
     ``skips`` counts the channels that join at each resolution, from coarse to fine. It may stop early.

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, Literal
 
-from motionmodel.errors import InputError
+from motionmodel.errors import InputError, give, run
 
 WEIGHTS_FILE = "weights.safetensors"
-"""What `train` and `personalise` call the weights in their folder."""
+"""The weights in the folder of a training or a personalisation."""
 
 FORMAT_VERSION = 1
 
@@ -21,7 +21,7 @@ class Entry:
 
     Attributes:
         network: ``module:class`` of a ``base.Network``.
-        sampler: ``module:function`` from a ``Subject``, the network's configuration and a numpy generator to one
+        sampler: ``module:function`` from a ``CachedSubject``, the network's configuration and a numpy generator to one
             training sample, a dictionary of tensors.
         recipe: Where it departs from ``Recipe``'s defaults at the small size. That is how its shipped weights are made.
         settings: Fields of the configuration that make this variant, at any size.
@@ -29,7 +29,7 @@ class Entry:
         job: ``3d`` motion from frames, an ``in-plane`` forecast, or ``registration``. With either of the first two
             it is also a tracking method of the same name.
         shipped: Whether weights come with MotionModel.
-        personal: Whether `personalise` can fine-tune it.
+        personal: Whether it can be fine-tuned on one patient.
         targeted: Whether it works around landmarks and regions, and adds nothing without any.
     """
 
@@ -147,7 +147,7 @@ NETWORKS: dict[str, Entry] = {
 
 def entry_named(name: str) -> Entry:
     if name not in NETWORKS:
-        raise InputError(f"There is no network called '{name}'. Choose from {', '.join(NETWORKS)}.")
+        raise InputError(f"There is no network called '{name}'.", f"choose from {', '.join(NETWORKS)}")
     return NETWORKS[name]
 
 
@@ -156,7 +156,7 @@ def weights_file(name: str, given: Path | None = None) -> Path:
     if given is not None:
         return given / WEIGHTS_FILE if given.is_dir() else given
     if not entry_named(name).shipped:
-        raise InputError(f"No weights are shipped for '{name}'. Make some with `train`, and give them with --weights.")
+        raise InputError(f"No weights are shipped for '{name}'.", run("train", "make some"), give("weights", "yours"))
     return Path(__file__).parent / "weights" / f"{name}.safetensors"
 
 
@@ -164,15 +164,12 @@ def read_weights(path: Path) -> tuple[dict[str, Any], dict[str, Any]]:
     """The arrays of a weights file, and its description: ``method``, ``config`` and ``training``."""
     from motionmodel.io.models import read_arrays
 
-    arrays, description = read_arrays(path, "weights written by `train`")
+    arrays, description = read_arrays(path, "a network's weights")
     if description.get("content") != "weights":
-        raise InputError(
-            f"{path} is a {description.get('content', 'file')}, not weights. Give the {WEIGHTS_FILE} from `train`."
-        )
-    if description["version"] > FORMAT_VERSION:
-        raise InputError(
-            f"{path} has format version {description['version']}, from a newer MotionModel. Update this one."
-        )
+        content = description.get("content", "file")
+        raise InputError(f"{path} is a {content}, not weights.", f"give the {WEIGHTS_FILE} of a training")
+    if (version := description["version"]) > FORMAT_VERSION:
+        raise InputError(f"{path} has format version {version}, from a newer MotionModel.", "update this one")
     return arrays, description
 
 
@@ -192,12 +189,12 @@ def changed(record: Any, changes: Mapping[str, Any], where: str) -> Any:
     known = [setting.name for setting in fields(record)]
     for name, value in changes.items():
         if name not in known:
-            raise InputError(f"{where} has an unknown setting '{name}'. Choose from {', '.join(known)}.")
+            raise InputError(f"{where} has an unknown setting '{name}'.", f"choose from {', '.join(known)}")
         default = getattr(record, name)
         try:
             record = replace(record, **{name: _like(value, default)})
         except TypeError:
             example = str(list(default) if isinstance(default, tuple) else default).lower()
             example = f'"{example}"' if isinstance(default, str) else example
-            raise InputError(f"{where} sets {name} to {value!r}. Write it like this: {name} = {example}") from None
+            raise InputError(f"{where} sets {name} to {value!r}.", f"write it like this: {name} = {example}") from None
     return record

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from motionmodel.device import choose_device
-from motionmodel.errors import InputError
+from motionmodel.errors import InputError, give
 
 
 @torch.inference_mode(False)
@@ -37,7 +37,7 @@ def network_device(name: str | None = None) -> torch.device:
     if device.type != "mps" or _agrees_with_cpu(device):
         return device
     if (name or "").strip().lower().startswith("mps"):
-        raise InputError("This torch lacks operators that the networks need on Apple GPUs. Use --device cpu.")
+        raise InputError("This torch lacks operators that the networks need on Apple GPUs.", give("device", "cpu"))
     return torch.device("cpu")
 
 
@@ -47,14 +47,13 @@ def precision_on(device: torch.device, dtype: torch.dtype | None) -> AbstractCon
 
 
 @contextmanager
-def gpu_memory(advice: str = "") -> Iterator[None]:
-    """Turn a full GPU into a message. This can also decorate a function."""
+def gpu_memory(*remedies: str) -> Iterator[None]:
+    """Turn a full GPU into a message, with any further ``remedies``. This can also decorate a function."""
     try:
         yield
     except RuntimeError as error:
         # An Apple GPU has no error type of its own for this.
         if not isinstance(error, torch.cuda.OutOfMemoryError) and "MPS backend out of memory" not in str(error):
             raise
-        raise InputError(
-            f"The GPU's memory is full. Close other programs that use it, or give --device cpu. {advice}".strip()
-        ) from error
+        usual = "close other programs that use it", give("device", "cpu")
+        raise InputError("The GPU's memory is full.", *usual, *remedies) from error

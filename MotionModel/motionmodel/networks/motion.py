@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from motionmodel.networks.base import Batch, Network
-from motionmodel.networks.blocks import CompressedSkip, Decoder, Encoder
+from motionmodel.networks.blocks import CompressedSkip, ConvDecoder, Encoder
 from motionmodel.networks.inputs import standardised
 from motionmodel.networks.losses import diffusion, dissimilarity, field_error, warp
 
@@ -148,7 +148,7 @@ class FieldDecoder(nn.Module):
             raise ValueError("the decoder must undo the encoder's strides, and end in 3 channels")
         self.shape, self.expand = tuple(shape), nn.Linear(inputs, math.prod(shape))
         self.gates = nn.ModuleList(nn.Linear(inputs, width) for width in skips) if config.gated else None
-        self.decoder = Decoder(3, shape[0], config.decoder_channels, config.decoder_strides, skips)
+        self.decoder = ConvDecoder(3, shape[0], config.decoder_channels, config.decoder_strides, skips)
 
     def forward(self, codes: Tensor, skips: Sequence[Tensor] = ()) -> Tensor:
         flat = codes.flatten(0, 1)
@@ -198,7 +198,7 @@ class MotionNetwork(Network):
         """The likeliest fields (samples, horizons, 3, k, j, i), in LPS mm. One ``anatomy`` can serve all samples."""
 
     def sample(self, batch: Batch, anatomy: list[Tensor], count: int) -> Tensor:
-        """Fields (count, 3, k, j, i) that could all be the present one, for a batch of one; one if it has no doubt."""
+        """Fields (count, 3, k, j, i) that could all be the present one, for a batch of one; one if it cannot vary."""
         return self.predict(batch, anatomy)[:, 0]
 
 

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from motionmodel.networks.base import Batch
-from motionmodel.networks.blocks import Decoder, block, channels_last
+from motionmodel.networks.blocks import ConvDecoder, block, channels_last
 from motionmodel.networks.in_plane import CUES, SMALL_CINE, CineConfig, CineNetwork, composed, flow_cues, resized
 from motionmodel.networks.losses import warp
 from motionmodel.networks.recurrent import ConvLstm, Seq2Seq
@@ -73,8 +73,8 @@ class EncoderDecoder(nn.Module):
         )
         self.skips = nn.ModuleList(nn.Conv2d((config.frames - self._cues) * width, width, 1) for width in widths)
         self.predictor = Seq2Seq(ConvLstm, widths[-1], config.hidden, config.steps)
-        channels = [width for width in widths[::-1] for _ in range(2)]
-        self.decoder = Decoder(2, config.hidden, [*channels, outputs], [2, 1] * len(widths) + [1], [0, *widths[::-1]])
+        channels = [width for width in widths[::-1] for _ in range(2)] + [outputs]
+        self.decoder = ConvDecoder(2, config.hidden, channels, [2, 1] * len(widths) + [1], [0, *widths[::-1]])
 
     def forward(self, frames: Tensor) -> Tensor:
         maps = flow_cues(frames) if self._cues else frames[:, :, None]

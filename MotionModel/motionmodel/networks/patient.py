@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from motionmodel.errors import InputError
+from motionmodel.errors import InputError, omit
 from motionmodel.imaging import Grid, Volume, apply_affine
 from motionmodel.matching.features import working_grid
 from motionmodel.matching.slab import visible_part
@@ -27,7 +27,7 @@ _DEPTH_PER_STEP = 0.25
 
 
 @dataclass(frozen=True, eq=False)
-class View:
+class NetworkView:
     """A cine's ``plane``, the ``upright`` slice in it that the network sees, and which of its pixels (1, h, w) show."""
 
     plane: Grid
@@ -58,23 +58,21 @@ class PatientNetwork:
         }
         self._anatomy: list[Tensor] | None = None
 
-    def view(self, plane: Grid) -> View:
+    def view(self, plane: Grid) -> NetworkView:
         if abs(plane.normal[2]) > np.sin(np.radians(_STEEPEST_DEGREES)):
-            raise InputError(
-                f"The method '{self.network.method}' reads the breath from motion towards the feet, which an axial "
-                "cine does not show. Give a sagittal or coronal cine, or leave --method out."
-            )
+            cause = "reads the breath from motion towards the feet, which an axial cine does not show."
+            raise InputError(f"'{self.network.method}' {cause}", "give a sagittal or coronal cine", omit("method"))
         config, centre = self.network.config, visible_part(working_grid(plane, 4.0), self.box).centre
         upright = inputs.upright_plane(plane.normal, centre, config.pixels, config.pixel_mm)
         pixels = inputs.points_of(upright)[0]
         shown = torch.from_numpy(plane.contains(pixels) & self.model.reference.grid.contains(pixels))[None]
-        return View(plane, upright, pixels, shown, inputs.plane_inputs(self.box, upright, self.reference))
+        return NetworkView(plane, upright, pixels, shown, inputs.plane_inputs(self.box, upright, self.reference))
 
-    def frame(self, view: View, image: Volume) -> Tensor:
+    def frame(self, view: NetworkView, image: Volume) -> Tensor:
         """A frame on the view's plane, as the network takes it: (h, w)."""
         return inputs.TensorImage.of(image, self._ultrasound).at(view.pixels)[0]
 
-    def sample_of(self, view: View, frames: Tensor, sigma: float = 0.0) -> Batch:
+    def sample_of(self, view: NetworkView, frames: Tensor, sigma: float = 0.0) -> Batch:
         """The network's input for ``frames`` (times, h, w). ``sigma`` scales a rigid start, where there is one."""
         return self._constants | view.inputs | {"valid": view.inputs["valid"] * view.shown, "frames": frames}
 
@@ -86,7 +84,7 @@ class PatientNetwork:
         """The network's ``fields``, joined to the rigid start."""
         return fields
 
-    def _batch(self, view: View, frames: Tensor, sigmas: Sequence[float]) -> tuple[Batch, list[Tensor]]:
+    def _batch(self, view: NetworkView, frames: Tensor, sigmas: Sequence[float]) -> tuple[Batch, list[Tensor]]:
         samples = [self.sample_of(view, own, sigma) for own, sigma in zip(frames, sigmas, strict=True)]
         batch = {name: torch.stack([sample[name] for sample in samples]).to(self.network.device) for name in samples[0]}
         if self._anatomy is None:
@@ -95,7 +93,7 @@ class PatientNetwork:
 
     @gpu_memory()
     @torch.inference_mode()
-    def fields(self, view: View, frames: Tensor, sigmas: Sequence[float]) -> Tensor:
+    def fields(self, view: NetworkView, frames: Tensor, sigmas: Sequence[float]) -> Tensor:
         """Backward fields (samples, horizons, 3, k, j, i) in mm, for ``frames`` (samples, times, h, w)."""
         size = max(1, _PROBES_AT_ONCE_VOXELS // (int(np.prod(self.box.size)) * self.network.config.horizons))
         parts = [
@@ -106,23 +104,23 @@ class PatientNetwork:
 
     @gpu_memory()
     @torch.inference_mode()
-    def doubts(self, view: View, frames: Tensor, sigma: float, count: int) -> Tensor:
-        """How ``count`` draws of the present field stray from their mean, (draws, 3, k, j, i)."""
+    def deviations(self, view: NetworkView, frames: Tensor, sigma: float, count: int) -> Tensor:
+        """How ``count`` draws of the present field deviate from their mean, (draws, 3, k, j, i)."""
         draws = self.network.sample(*self._batch(view, frames[None], [sigma]), count).float().cpu()
         return draws - draws.mean(0)
 
-    def probes(self, view: View, depths: np.ndarray, variety: float = 0.0) -> tuple[Tensor, list[float]]:
+    def probes(self, view: NetworkView, depths: np.ndarray, variety: float = 0.0) -> tuple[Tensor, list[float]]:
         """Made-up frames and their σ: the reference moved along the model's path to each of ``depths``.
 
-        With ``variety`` 1, they stray from it as the prior expects, and the earlier frames differ from the last.
+        With ``variety`` 1, they deviate from it as the prior expects, and the earlier frames differ from the last.
         """
         prior, count, rng = self.model.prior, self.network.config.frames, np.random.default_rng(0)
         modes = self.model.basis.modes_at(view.pixels.numpy())
         frames = []
         for depth in depths:
-            strays = variety * prior.deviations(depth) * rng.standard_normal(modes.shape[-1])
+            residuals = variety * prior.deviations(depth) * rng.standard_normal(modes.shape[-1])
             steps = depth + variety * _DEPTH_PER_STEP * rng.standard_normal() * np.arange(count)[::-1]
-            fields = modes @ (np.array([prior.at(step) for step in steps]) + strays).T
+            fields = modes @ (np.array([prior.at(step) for step in steps]) + residuals).T
             frames.append(self.reference.at(view.pixels + view.pixels.new_tensor(fields).movedim(-1, 0))[0])
         sigmas = np.clip(depths + 0.15 * variety * rng.standard_normal(len(depths)), 0, 1)
         return torch.stack(frames), sigmas.tolist()
@@ -143,7 +141,7 @@ class RigidStart(PatientNetwork):
     def sigma(self, image: Volume) -> float:
         return self._breath.sigma(image)
 
-    def sample_of(self, view: View, frames: Tensor, sigma: float = 0.0) -> Batch:
+    def sample_of(self, view: NetworkView, frames: Tensor, sigma: float = 0.0) -> Batch:
         moved = inputs.rigid_inputs(self.box, view.upright, self.reference, self._backward(sigma))
         valid = moved["valid"] * view.shown * (frames[-1] > inputs.IN_CONE / 2)
         return self._constants | moved | {"valid": valid, "frames": frames}
@@ -161,5 +159,5 @@ def patient_network(
     network: Network, model: PatientModel, focus: np.ndarray, targets: Sequence[np.ndarray] = ()
 ) -> PatientNetwork:
     if not isinstance(network, MotionNetwork):
-        raise InputError(f"'{network.method}' does not predict 3D motion from frames. Give weights such as the cvae's.")
+        raise InputError(f"'{network.method}' does not predict 3D motion from frames.", "give a CVAE's weights")
     return (RigidStart if isinstance(network, Ultrasound) else PatientNetwork)(network, model, focus, targets)

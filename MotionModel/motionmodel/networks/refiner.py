@@ -8,7 +8,7 @@ from typing import ClassVar
 import torch
 from torch import Tensor, nn
 
-from motionmodel.networks.base import Batch, Stage
+from motionmodel.networks.base import Batch, TrainingStage
 from motionmodel.networks.cvae import SMALL_CVAE, Cvae, CvaeConfig
 from motionmodel.networks.motion import UNIT_MM, reconstruction
 
@@ -46,7 +46,7 @@ class Refiner(Cvae):
         "paper": RefinerConfig(),
         "small": RefinerConfig(**SMALL_CVAE, box_mm=(60.0, 60.0, 60.0), placed=True),
     }
-    stages = (Stage("gate", trains=("gate",)),)
+    stages = (TrainingStage("gate", trains=("gate",)),)
     pretrained = ("reference", "motion", "frames", "condition", "posterior", "decoder")
 
     def __init__(self, config: RefinerConfig) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from motionmodel.errors import InputError
+from motionmodel.errors import InputError, omit
 from motionmodel.imaging import ForwardField, Grid, Volume
 from motionmodel.matching.features import is_blank
 from motionmodel.networks import base
@@ -33,12 +33,13 @@ def register_by_network(
     """Where each point of ``reference`` lies in ``other``, by the shipped U-Net or the one in ``weights``."""
     for volume in (reference, other):
         if volume.grid.is_slice:
-            raise InputError(f"{volume.source.name} is 2D, and the network registers volumes. Leave --method out.")
+            raise InputError(f"{volume.source.name} is 2D, and the network registers volumes.", omit("method"))
         if is_blank(volume.data):
-            raise InputError(f"{volume.source.name} is blank, or not all numbers. Export it again.")
+            raise InputError(f"{volume.source.name} is blank, or not all numbers.", "export it again")
     if not other.grid.contains(reference.grid.with_spacing(10.0).points()).any():
         raise InputError(
-            f"{other.source.name} does not overlap {reference.source.name}. Give volumes that share their coordinates."
+            f"{other.source.name} does not overlap {reference.source.name}.",
+            "give volumes that share their coordinates",
         )
     network = base.load_method("registration", weights, network_device(device))
     assert isinstance(network, Registration)

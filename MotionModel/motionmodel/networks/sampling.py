@@ -18,7 +18,7 @@ from motionmodel.networks import base
 from motionmodel.networks.catalogue import NETWORKS, weights_file
 from motionmodel.networks.devices import network_device
 from motionmodel.networks.inputs import upright_plane
-from motionmodel.networks.patient import PatientNetwork, View, patient_network
+from motionmodel.networks.patient import NetworkView, PatientNetwork, patient_network
 
 _PROBES = 60
 _RANK = 64
@@ -35,7 +35,7 @@ def _vectors(fields: Tensor) -> np.ndarray:
     return fields.flatten(0, -5).movedim(1, -1).contiguous().numpy()
 
 
-def _varied(patient: PatientNetwork, view: View, count: int) -> np.ndarray:
+def _varied(patient: PatientNetwork, view: NetworkView, count: int) -> np.ndarray:
     depths = np.random.default_rng(0).permutation(np.linspace(-0.5, 2.2, count))
     return _vectors(patient.fields(view, *patient.probes(view, depths, 1.0)))
 
@@ -46,19 +46,19 @@ class NetworkSpan:
     ``factor`` is the root of the covariance of the network's own 50 samples, in a breath of depth 1.
     """
 
-    def __init__(self, patient: PatientNetwork, views: Sequence[View]) -> None:
+    def __init__(self, patient: PatientNetwork, views: Sequence[NetworkView]) -> None:
         box, given = patient.box, patient.model
         layout = BasisGrid(box, np.ones(box.shape, np.float32))
         path = _vectors(patient.fields(views[0], *patient.probes(views[0], _PATH_DEPTHS))[:, 0])
         frames, sigmas = patient.probes(views[0], np.ones(1))
-        doubts = _vectors(patient.doubts(views[0], frames[0], sigmas[0], _DRAWS))
+        deviations = _vectors(patient.deviations(views[0], frames[0], sigmas[0], _DRAWS))
         varied = [_varied(patient, view, -(-_PROBES // len(views))) for view in views]
-        modes = layout.principal(np.concatenate([path, doubts, *varied]), _RANK)
+        modes = layout.principal(np.concatenate([path, deviations, *varied]), _RANK)
         self._dual = torch.from_numpy(
             np.moveaxis(modes, -1, 1).reshape(len(modes), -1).T / np.float32(layout.weights.size)
         )
 
-        coefficients, spread = layout.products(path, modes), layout.products(doubts, modes)
+        coefficients, spread = layout.products(path, modes), layout.products(deviations, modes)
         root = np.linalg.cholesky((spread.T @ spread / len(spread) + 1e-8 * np.eye(len(modes)))[::-1, ::-1])
         self.factor = root[::-1, ::-1].astype(np.float32)
         prior = Prior(_PATH_DEPTHS, coefficients.astype(np.float32), np.zeros(len(modes)), np.zeros(len(modes)))
@@ -78,41 +78,41 @@ class NetworkSpan:
 
 
 def _population_breath(
-    patient: PatientNetwork, views: Sequence[View], layout: BasisGrid
+    patient: PatientNetwork, views: Sequence[NetworkView], layout: BasisGrid
 ) -> tuple[np.ndarray, np.ndarray]:
     """The network's backward field in a breath of depth 1, and the main ways that it varies, on the layout's grid."""
-    box, breaths, doubts = patient.box, [], []
+    box, breaths, deviations = patient.box, [], []
     for view in views:
         frames, sigmas = patient.probes(view, np.array([0.0, 1.0]))
         rest, inhale = _vectors(patient.fields(view, frames, sigmas)[:, 0])
         breaths.append(inhale - rest)
-        doubts.append(_vectors(patient.doubts(view, frames[1], sigmas[1], _DRAWS)))
-    even, strays = BasisGrid(box, np.ones(box.shape, np.float32)), np.concatenate(doubts)
-    modes = even.principal(strays, _EXTRA_MODES - 1)
-    sizes = np.sqrt(np.mean(even.products(strays, modes) ** 2, axis=0))
+        deviations.append(_vectors(patient.deviations(view, frames[1], sigmas[1], _DRAWS)))
+    even, pooled = BasisGrid(box, np.ones(box.shape, np.float32)), np.concatenate(deviations)
+    modes = even.principal(pooled, _EXTRA_MODES - 1)
+    sizes = np.sqrt(np.mean(even.products(pooled, modes) ** 2, axis=0))
     fields = [np.mean(breaths, axis=0), *(size * mode for size, mode in zip(sizes, modes, strict=True))]
     points = layout.grid.points()
     on_layout = np.array([BackwardField(field.astype(np.float32), box).at(points) for field in fields])
     return on_layout[0], on_layout[1:]
 
 
-def correctable_model(patient: PatientNetwork, views: Sequence[View]) -> PatientModel:
+def correctable_model(patient: PatientNetwork, views: Sequence[NetworkView]) -> PatientModel:
     """A model for the image to correct, with the network's breath as its prior.
 
-    Where the patient's own breath was measured, that stays the prior, and the network adds ways to stray from it.
+    Where the patient's own breath was measured, that stays the prior, and the network adds ways to depart from it.
     """
     given = patient.model
     own = given.own_field(given.prior.at(1.0) - given.prior.at(0.0))
-    if given.evidence == "volume":
+    if not given.has_measured_breath:
         layout = BasisGrid.of(given.reference)
-        breath, doubts = _population_breath(patient, views, layout)
+        breath, deviations = _population_breath(patient, views, layout)
         forward = BackwardField(breath, layout.grid).inverse().vectors
         towards_generic = 0.7 * (own.at(layout.grid.points()) - breath)
-        model = build_model(given.reference, layout, forward, "volume", _FREEDOM, doubts=[towards_generic, *doubts])
+        model = build_model(given.reference, layout, forward, "volume", _FREEDOM, doubts=[towards_generic, *deviations])
         return replace(model, phases=np.zeros((1, model.basis.size), np.float32))
 
-    breath, doubts = _population_breath(patient, views, BasisGrid(own.grid, np.ones(own.grid.shape, np.float32)))
-    added = np.stack([0.1 * (breath - own.vectors), *(0.5 * doubts)], -1)
+    breath, deviations = _population_breath(patient, views, BasisGrid(own.grid, np.ones(own.grid.shape, np.float32)))
+    added = np.stack([0.1 * (breath - own.vectors), *(0.5 * deviations)], -1)
     prior, count = given.prior, added.shape[-1]
 
     def longer(values: np.ndarray, fill: float = 0.0) -> np.ndarray:

@@ -66,7 +66,7 @@ class TransformerPredictor(nn.Module):
         (steps, _, width), (times, _, rows, columns) = self.queries.shape, maps.shape[1:]
         tokens = self.embed(maps.flatten(3).transpose(2, 3)) + positions_3d(times, rows, columns, width, maps.device)
         seen = tokens[:, : past.shape[1]].flatten(1, 2)
-        moments = torch.stack([guess(seen) for guess in self.guesses], 1)
+        moments = torch.stack([head(seen) for head in self.guesses], 1)
         divergence = moments.new_zeros(())
         if future is not None:
             ends = range(times - steps + 1, times + 1)

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from motionmodel.networks.base import Batch, draw, draw_informed
-from motionmodel.networks.blocks import Decoder, Encoder
+from motionmodel.networks.blocks import ConvDecoder, Encoder
 from motionmodel.networks.in_plane import CELL, CUES, SMALL_CINE, CineConfig, CineNetwork, flow_cues
 from motionmodel.networks.transformer import TransformerPredictor
 
@@ -74,7 +74,7 @@ class _Projector(nn.Module):
         self.skips = nn.ModuleList(nn.Conv2d(times * width, config.skips, 1) for width in widths)
         self.gates = nn.ModuleList(nn.Linear(config.width, config.skips) for _ in widths)
         skips = [config.skips] * len(widths)
-        self.decoder = Decoder(2, shape[0], config.projector_channels, config.projector_strides, skips)
+        self.decoder = ConvDecoder(2, shape[0], config.projector_channels, config.projector_strides, skips)
 
     def forward(self, vectors: Tensor, features: list[Tensor]) -> Tensor:
         skips = [

@@ -94,7 +94,7 @@ class Ultrasound(ThreeStages):
     def anatomy(self, batch: Batch) -> list[Tensor]:
         return []
 
-    def guess(self, batch: Batch) -> Tensor:
+    def predict_code(self, batch: Batch) -> Tensor:
         return self.surrogate(batch)
 
     def decode(self, codes: Tensor, batch: Batch, anatomy: list[Tensor]) -> Tensor:

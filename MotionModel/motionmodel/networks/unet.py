@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from motionmodel.networks.base import Batch, Network
-from motionmodel.networks.blocks import Decoder, Encoder
+from motionmodel.networks.blocks import ConvDecoder, Encoder
 from motionmodel.networks.inputs import standardised
 from motionmodel.networks.losses import locally_normalised
 from motionmodel.networks.motion import Objective, reconstruction
@@ -50,7 +50,7 @@ class UNet(nn.Module):
         layers += [(width, 1 if number else 2) for number, width in enumerate(full_size)]
         channels, strides = zip(*layers, (3, 1), strict=True)
         skips = [0, *levels[-2::-1], *([inputs] if full_size else [])]
-        self.decoder = Decoder(3, levels[-1], channels, strides, skips)
+        self.decoder = ConvDecoder(3, levels[-1], channels, strides, skips)
 
     def _inputs(self, fixed: Tensor, moving: Tensor) -> Tensor:
         if not self.local:

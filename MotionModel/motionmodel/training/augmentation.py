@@ -13,16 +13,16 @@ from torch.nn import functional
 
 from motionmodel.imaging import Grid
 from motionmodel.networks.inputs import TensorImage, upright_plane, working_box
-from motionmodel.training.subjects import Subject
+from motionmodel.training.subjects import CachedSubject
 
 Variety = Literal["population", "patient", "none"]
-"""How far samples stray from their subject: as other people would, as the subject would on another day, or not."""
+"""How far samples differ from their subject: as other people would, as the subject would on another day, or not."""
 
 _PERIOD_S = (2.8, 6.0)
 _SMALLEST_VIEW_MM = np.array([80.0, 170.0, 170.0])
 
 
-def random_box(subject: Subject, size: tuple[int, ...], rng: Generator) -> tuple[Grid, np.ndarray]:
+def random_box(subject: CachedSubject, size: tuple[int, ...], rng: Generator) -> tuple[Grid, np.ndarray]:
     """The whole body or a slab of it, slightly turned, and a point inside where organs move."""
     focus, bounds = subject.moving[rng.integers(len(subject.moving))], subject.bounds
     whole = bounds[1] - bounds[0]
@@ -56,7 +56,7 @@ def _resized(vectors: Tensor, pixels: int) -> Tensor:
     return planes[0].movedim(0, -1)
 
 
-class Breathing:
+class VariedBreathing:
     """A subject's motion from a random moment on, with a random size and direction.
 
     Phases of one breath repeat with a random period; a timed recording plays as it was. ``span_s`` holds the first
@@ -64,7 +64,7 @@ class Breathing:
     """
 
     def __init__(
-        self, subject: Subject, rng: Generator, span_s: tuple[float, float], variety: Variety = "population"
+        self, subject: CachedSubject, rng: Generator, span_s: tuple[float, float], variety: Variety = "population"
     ) -> None:
         self._subject, self._fields = subject, torch.from_numpy(subject.fields)
         times = np.array(subject.times)

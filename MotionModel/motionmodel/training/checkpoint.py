@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from motionmodel.errors import InputError
+from motionmodel.errors import InputError, give
 from motionmodel.io.models import read_arrays, write_arrays
 from motionmodel.training.curves import Point
 
@@ -17,7 +17,7 @@ CHECKPOINT_FILE = "checkpoint.safetensors"
 
 
 @dataclass
-class Position:
+class TrainingPosition:
     """How far training has come. ``step`` counts within ``stage``; ``stale`` counts checks since the best."""
 
     stage: int = 0
@@ -36,7 +36,7 @@ class Checkpoint:
     """``run`` identifies the training, so that a folder never carries on another's."""
 
     run: dict[str, Any]
-    position: Position
+    position: TrainingPosition
     weights: dict[str, Tensor]
     best: dict[str, Tensor]
     moments: dict[int, dict[str, Tensor]]
@@ -50,18 +50,19 @@ class Checkpoint:
 
     @classmethod
     def read(cls, path: Path, run: dict[str, Any]) -> Checkpoint:
-        arrays, description = read_arrays(path, "a checkpoint written by `train`")
+        arrays, description = read_arrays(path, "a training's checkpoint")
         if differing := [name for name in run if description.get("run", {}).get(name) != run[name]]:
             raise InputError(
-                f"{path.parent} holds a training that differs in: {', '.join(differing)}. "
-                "To resume it, repeat its command. To start afresh, choose another --out."
+                f"{path.parent} holds a training that differs in: {', '.join(differing)}.",
+                "resume it with its own settings",
+                give("out", "another folder"),
             )
         parts: dict[str, dict[str, Tensor]] = {"weights": {}, "best": {}}
         for key, array in arrays.items():
             part, name = key.split("/")
             tensor = torch.from_numpy(array)
             parts.setdefault(part, {})[name] = tensor.reshape(()) if key in description["scalars"] else tensor
-        position = Position(**description["position"])
+        position = TrainingPosition(**description["position"])
         position.curves = [Point(**point) for point in description["position"]["curves"]]
         weights, best = parts.pop("weights"), parts.pop("best")
         return cls(run, position, weights, best, {int(number): state for number, state in parts.items()})

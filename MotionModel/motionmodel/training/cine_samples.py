@@ -27,7 +27,7 @@ from motionmodel.networks.in_plane import CELL, CineConfig
 from motionmodel.networks.inputs import TensorImage, points_of
 from motionmodel.phantom import breathing
 from motionmodel.training.augmentation import noise, random_box, random_gamma, random_plane, rescanned
-from motionmodel.training.subjects import Subject
+from motionmodel.training.subjects import CachedSubject
 
 _CLIPS = 10
 _CLIP_FRAMES = 64
@@ -64,14 +64,14 @@ def _slice_grid(values: np.ndarray, affine: np.ndarray) -> Grid:
     return Grid((values.shape[2], values.shape[1], 1), affine)
 
 
-def _registration(subject: Subject) -> Arrays:
+def _registration(subject: CachedSubject) -> Arrays:
     result = track(Series([Volume(image[None], subject.grid) for image in subject.images[:, 0]], subject.times_s))
     lattice, trusted = result.model.basis.lattices[0], np.flatnonzero(result.states.ok)
     nodes = result.states.coefficients[trusted, 0].reshape(len(trusted), *lattice.shape[1:], 2)
     return {"numbers": trusted, "nodes": nodes, "lattice": lattice.affine}
 
 
-def _rendering(subject: Subject, number: int) -> Arrays:
+def _rendering(subject: CachedSubject, number: int) -> Arrays:
     """A random slice of the reference that breathes irregularly, along the subject's deepest field and their loop."""
     assert subject.field_grid is not None
     rng = np.random.default_rng((number, zlib.crc32(subject.moving.tobytes())))
@@ -80,8 +80,8 @@ def _rendering(subject: Subject, number: int) -> Arrays:
     points, some = points_of(plane)[0], subject.times[:: 1 + len(subject.times) // 20]
     fields = [TensorImage(torch.from_numpy(subject.fields[time, :3]), subject.field_grid).at(points) for time in some]
     deepest = max(fields, key=torch.linalg.vector_norm)
-    strays = (field - deepest * (field * deepest).sum() / (deepest.square().sum() + 1e-9) for field in fields)
-    patterns = torch.stack([deepest, max(strays, key=torch.linalg.vector_norm)]).movedim(1, -1)
+    residuals = (field - deepest * (field * deepest).sum() / (deepest.square().sum() + 1e-9) for field in fields)
+    patterns = torch.stack([deepest, max(residuals, key=torch.linalg.vector_norm)]).movedim(1, -1)
 
     times_s = rng.uniform(0, 20) + np.arange(_CLIP_FRAMES) / rng.uniform(3, 7)
     holds = [times_s[0]] if rng.random() < 0.04 else []
@@ -106,7 +106,7 @@ def _rendering(subject: Subject, number: int) -> Arrays:
 
 
 @lru_cache(maxsize=400)
-def _clip(subject: Subject, number: int) -> _Clip:
+def _clip(subject: CachedSubject, number: int) -> _Clip:
     if subject.field_grid is None:
         assert subject.times_s is not None
         kept = _kept(subject.folder / "registered.npz", lambda: _registration(subject))
@@ -124,14 +124,15 @@ def _random_part(plane: Grid, rng: Generator) -> Grid:
     return plane.cropped((*(plane.size[:2] - size) * rng.random(2), 0), (*size, 1))
 
 
-def cine_sample(subject: Subject, config: CineConfig, rng: Generator, varied: bool = True) -> Batch:
+def cine_sample(subject: CachedSubject, config: CineConfig, rng: Generator, varied: bool = True) -> Batch:
     """Frames around a random moment. If ``varied`` they are cropped, mirrored or turned, and run fast or slow."""
     clip = _clip(subject, 0 if subject.field_grid is None else int(rng.integers(_CLIPS)))
     offsets_s = config.offsets_s * (rng.uniform(0.75, 1.3) if varied else 1)
     if len(clip.times_s) < 2 or np.ptp(clip.times_s) < np.ptp(config.offsets_s):
         raise InputError(
             f"A cine has under {np.ptp(config.offsets_s):.1f} s of frames that can be tracked, in the part to learn "
-            "from or the part held out. Give longer cines."
+            "from or the part held out.",
+            "give longer cines",
         )
     first, last = clip.times_s.searchsorted(clip.times_s[[0, -1]] - offsets_s[[0, -1]])
     present = min(rng.integers(min(first, last), max(first, last) + 1), len(clip.times_s) - 1)

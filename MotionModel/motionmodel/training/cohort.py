@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from motionmodel.errors import InputError
+from motionmodel.errors import InputError, run
 from motionmodel.imaging import BackwardField, Grid, Series
 from motionmodel.io.folders import SeveralSeriesError, files_below
 from motionmodel.io.images import NO_OVERRIDES, Overrides, read_series, require_geometry
@@ -18,22 +18,23 @@ from motionmodel.modelling.fitting import find_exhale
 from motionmodel.phantom import Breath, Phantom, cycle
 from motionmodel.progress import Progress, part_of, silent
 from motionmodel.registration import register_phases
-from motionmodel.training.subjects import FIELD_SPACING_MM, Subject, is_cached, open_subject, store_cine, store_volumes
+from motionmodel.training.subjects import CachedSubject, is_cached, open_subject, store_cine, store_volumes
 
 FIRST_PHANTOM = 1000
 """Training phantoms have seeds from here on, so those of tests, lessons and demonstrations are unseen."""
 
 _CACHE_VERSION = 1
+_FIELD_SPACING_MM = 7.0
 _PHANTOM_PHASES = 8
 _CONTRASTS = ("mri", "t1", "mri", "ct", "mri", "t1")
 _VOLUMES_AT_ONCE = 10
 _SEARCHED_FOR_EXHALE = 20
 _LONGEST_GAP_S = 1.5
 _WANTED = {"volumes": "a 4D image", "cine": "a cine"}
-_FOUND = _WANTED | {"volume": "one volume", "multislice": "unsorted slices, which `reconstruct` can sort"}
+_FOUND = _WANTED | {"volume": "one volume", "multislice": "unsorted slices"}
 
 
-def phantom_subject(number: int, contrast: str, cache: Path) -> Subject:
+def phantom_subject(number: int, contrast: str, cache: Path) -> CachedSubject:
     """Training phantom ``number``, with its true motion. Two in three have random brightness for each tissue."""
     folder = cache / f"phantom-{_CACHE_VERSION}-{contrast}-{number}"
     if is_cached(folder):
@@ -46,14 +47,14 @@ def phantom_subject(number: int, contrast: str, cache: Path) -> Subject:
         intensity_seed=seed if rng.random() < 2 / 3 else None,
     )
     grid = Grid.centred((84,) * 3, 3.0, phantom.tumour.centroid) if ultrasound else phantom.grid
-    chest, coarse = rng.uniform(-0.8, 0.8), grid.with_spacing(FIELD_SPACING_MM)
+    chest, coarse = rng.uniform(-0.8, 0.8), grid.with_spacing(_FIELD_SPACING_MM)
     breaths = [Breath(breath.depth, breath.hysteresis, 0.0, chest) for breath in cycle(_PHANTOM_PHASES)]
     fields = (phantom.backward_field(breath, coarse) for breath in breaths)
     exhale = {_PHANTOM_PHASES // 2: phantom.image(grid, noise=0.0 if ultrasound else 0.01, seed=seed)}
     return store_volumes(folder, exhale, fields, len(breaths), ultrasound=ultrasound)
 
 
-def phantom_subjects(count: int, contrast: str, cache: Path, progress: Progress = silent) -> list[Subject]:
+def phantom_subjects(count: int, contrast: str, cache: Path, progress: Progress = silent) -> list[CachedSubject]:
     subjects = []
     for number in range(count):
         progress("Simulating subjects", number / count)
@@ -62,7 +63,7 @@ def phantom_subjects(count: int, contrast: str, cache: Path, progress: Progress 
 
 
 def _registered(series: Series, exhale: int, device: str | None, progress: Progress) -> Iterator[BackwardField]:
-    reference, grid = series.images[exhale], series.images[exhale].grid.with_spacing(FIELD_SPACING_MM)
+    reference, grid = series.images[exhale], series.images[exhale].grid.with_spacing(_FIELD_SPACING_MM)
     for first in range(0, len(series), _VOLUMES_AT_ONCE):
         numbers = range(first, min(first + _VOLUMES_AT_ONCE, len(series)))
         others = [series.images[number] for number in numbers if number != exhale]
@@ -74,13 +75,13 @@ def _registered(series: Series, exhale: int, device: str | None, progress: Progr
 
 def series_subject(
     series: Series, folder: Path, ultrasound: bool = False, device: str | None = None, progress: Progress = silent
-) -> Subject:
+) -> CachedSubject:
     """Cache a cine, or a 4D image with the registration of every volume to end-exhale."""
     require_geometry(series, need_orientation=series.kind != "cine")
     if series.kind == "cine":
         return store_cine(folder, series)
     if any(not 0 < float(image.data.max()) - float(image.data.min()) < np.inf for image in series.images):
-        raise InputError(f"{series.source.name} has a volume that is blank, or not all numbers. Export it again.")
+        raise InputError(f"{series.source.name} has a volume that is blank, or not all numbers.", "export it again")
     exhale = find_exhale(series.images[:_SEARCHED_FOR_EXHALE], device)
     timed = series.phases_percent is None and 0 < (series.interval_s or 0) <= _LONGEST_GAP_S and len(series) > 12
     volumes = {exhale: series.images[exhale]} | dict(enumerate(series.images))
@@ -102,12 +103,14 @@ def read_subject(path: Path, kinds: Sequence[str], overrides: Overrides = NO_OVE
     for kind in kinds:
         fitting = [series for series in found if series.kind == kind and len(series) > 1]
         if len(fitting) > 1:
-            raise InputError(f"{path} holds {_WANTED[kind]} more than once. Give each a folder of its own.")
+            raise InputError(f"{path} holds {_WANTED[kind]} more than once.", "give each a folder of its own")
         if fitting:
             return fitting[0]
     held = _FOUND[found[0].kind] if len(found[0]) > 1 else "one image"
     wanted = " or ".join(_WANTED[kind] for kind in kinds)
-    raise InputError(f"{path} holds {held}, and this network learns from {wanted}. Move it out of the subjects.")
+    remedies = [run("reconstruct", "sort them")] * (found[0].kind == "multislice")
+    cause = f"{path} holds {held}, and this network learns from {wanted}."
+    raise InputError(cause, *remedies, "move it out of the subjects")
 
 
 def _key(path: Path, *choices: object) -> str:
@@ -124,7 +127,7 @@ def file_subject(
     overrides: Overrides = NO_OVERRIDES,
     device: str | None = None,
     progress: Progress = silent,
-) -> Subject:
+) -> CachedSubject:
     """The subject in a file or folder, which is prepared unless it is in ``cache`` already."""
     folder = cache / _key(path, kinds, ultrasound, overrides)
     if is_cached(folder):
@@ -140,7 +143,7 @@ def file_subjects(
     overrides: Overrides = NO_OVERRIDES,
     device: str | None = None,
     progress: Progress = silent,
-) -> list[Subject]:
+) -> list[CachedSubject]:
     """The subjects among ``given``, which must be alike enough to train on together."""
     paths, subjects = subject_paths(given), []
     for number, path in enumerate(paths):
@@ -149,23 +152,24 @@ def file_subjects(
         subjects.append(file_subject(path, kinds, cache, ultrasound, overrides, device, part))
         modalities = {subject.modality for subject in subjects} - {None}
         if "US" in modalities and len(modalities) > 1:
-            raise InputError(
-                f"{path} does not match the subjects before it: they mix {' and '.join(sorted(map(str, modalities)))}. "
-                "Train on ultrasound by itself."
-            )
+            mixed = " and ".join(sorted(map(str, modalities)))
+            cause = f"{path} does not match the subjects before it: they mix {mixed}."
+            raise InputError(cause, "train on ultrasound by itself")
     return subjects
 
 
-def split(subjects: Sequence[Subject], share: float, seed: int) -> tuple[list[Subject], list[Subject]]:
+def split(
+    subjects: Sequence[CachedSubject], share: float, seed: int
+) -> tuple[list[CachedSubject], list[CachedSubject]]:
     """Those to learn from and those held out, with no patient in both. A single subject is split in time."""
     if len(subjects) == 1:
         earlier, later = subjects[0].split(max(share, 0.25))
         if len(earlier.times) < 2:
-            raise InputError("One subject with so few images leaves nothing to hold out. Give more subjects.")
+            raise InputError("One subject with so few images leaves nothing to hold out.", "give more subjects")
         return [earlier], [later]
     # An anonymiser often gives everybody the same ID, which then says nothing.
     named = len({subject.patient for subject in subjects}) > 1
-    groups: dict[object, list[Subject]] = {}
+    groups: dict[object, list[CachedSubject]] = {}
     for number, subject in enumerate(subjects):
         groups.setdefault((named and subject.patient) or number, []).append(subject)
     patients = [list(groups.values())[number] for number in np.random.default_rng(seed).permutation(len(groups))]

@@ -11,10 +11,10 @@ from pathlib import Path
 
 import torch
 
-from motionmodel.errors import InputError
+from motionmodel.errors import InputError, give
 from motionmodel.io.images import NO_OVERRIDES, Overrides
 from motionmodel.networks import base
-from motionmodel.networks.catalogue import NETWORKS, WEIGHTS_FILE, entry_named, weights_file
+from motionmodel.networks.catalogue import WEIGHTS_FILE, entry_named, weights_file
 from motionmodel.networks.devices import gpu_memory
 from motionmodel.progress import Progress, silent
 from motionmodel.training import cohort, processes
@@ -22,7 +22,7 @@ from motionmodel.training.checkpoint import CHECKPOINT_FILE
 from motionmodel.training.curves import CURVES_FILE, OnPoint, Point, unheard
 from motionmodel.training.loop import Samples, Trainer
 from motionmodel.training.recipe import Recipe, recipe_for
-from motionmodel.training.subjects import Subject
+from motionmodel.training.subjects import CachedSubject
 
 
 def _untrained(method: str, recipe: Recipe) -> base.Network:
@@ -40,16 +40,16 @@ def _untrained(method: str, recipe: Recipe) -> base.Network:
 
 def _check_folder(out: Path) -> None:
     if out.exists() and not out.is_dir():
-        raise InputError(f"{out} is a file. Give the name of a folder to write into.")
+        raise InputError(f"{out} is a file.", "give the name of a folder to write into")
     for name in (WEIGHTS_FILE, CURVES_FILE):
         if (out / name).exists() and not (out / CHECKPOINT_FILE).exists():
-            raise InputError(f"{out} already holds {name}, and no training to resume. Choose another --out.")
+            raise InputError(f"{out} already holds {name}, and no training to resume.", give("out", "another folder"))
 
 
 def train_on(
     network: base.Network,
-    training: Sequence[Subject],
-    held_out: Sequence[Subject],
+    training: Sequence[CachedSubject],
+    held_out: Sequence[CachedSubject],
     recipe: Recipe,
     out: Path,
     progress: Progress = silent,
@@ -103,19 +103,3 @@ def train(
         parts = cohort.split(found, recipe.validation_share, recipe.seed)
         train_on(network.to(chosen), *parts, recipe, out, progress, on_point)
     return network
-
-
-def train_shipped(
-    out: Path,
-    cache: Path | None = None,
-    device: str | None = None,
-    progress: Progress = silent,
-    on_point: OnPoint = unheard,
-) -> None:
-    """Make all the shipped weights again, as NAME.safetensors in ``out``. Calling it again resumes."""
-    cache = cache or out / "cache"
-    for name, entry in NETWORKS.items():
-        if entry.shipped:
-            recipe = recipe_for(name, {"start": str(out / entry.parent)} if entry.parent else {})
-            network = train(name, out / name, (), recipe, cache, NO_OVERRIDES, device, progress, on_point)
-            base.save(network, out / f"{name}.safetensors")

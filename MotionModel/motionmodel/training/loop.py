@@ -21,12 +21,12 @@ import torch
 from torch.utils.data import DataLoader, Dataset
 
 from motionmodel.errors import InputError
-from motionmodel.networks.base import Batch, Network, Stage
+from motionmodel.networks.base import Batch, Network, TrainingStage
 from motionmodel.networks.blocks import BatchNorm
 from motionmodel.networks.devices import gpu_memory
 from motionmodel.progress import Progress, silent
 from motionmodel.training import processes
-from motionmodel.training.checkpoint import CHECKPOINT_FILE, Checkpoint, Position, snapshot
+from motionmodel.training.checkpoint import CHECKPOINT_FILE, Checkpoint, TrainingPosition, snapshot
 from motionmodel.training.curves import CURVES_FILE, OnPoint, Point, unheard, write_curves
 from motionmodel.training.optimiser_step import OptimiserStep
 from motionmodel.training.recipe import NO_LOADER_PROCESSES, Recipe
@@ -137,15 +137,15 @@ class Trainer:
         """Returns the curves. Raises ``KeyboardInterrupt``, after saving, when asked to stop."""
         if self.recipe.batch % processes.count():
             raise InputError(
-                f"A batch of {self.recipe.batch} cannot be shared by {processes.count()} processes. "
-                "Set batch in the recipe to a multiple of their number."
+                f"A batch of {self.recipe.batch} cannot be shared by {processes.count()} processes.",
+                "set batch in the recipe to a multiple of their number",
             )
         self._state = self._resumed()
         stages = self.network.stages[-1:] if self.fine_tuning else self.network.stages
         shares = np.cumsum([0, *(stage.share for stage in stages)])
         firsts = np.round(self.recipe.steps * shares / shares[-1]).astype(int).tolist()
-        advice = "Either carries on from the last checkpoint. Or start afresh with a smaller batch in the recipe."
-        with gpu_memory("" if self.fine_tuning else advice), _polite_stop() as asked:
+        advice = "start afresh with a smaller batch in the recipe (the others carry on from the last checkpoint)"
+        with gpu_memory(*() if self.fine_tuning else (advice,)), _polite_stop() as asked:
             for number in range(self._state.position.stage, len(stages)):
                 self._run_stage(stages[number], range(firsts[number], firsts[number + 1]), asked)
         self.network.eval()
@@ -155,7 +155,7 @@ class Trainer:
         """The folder's checkpoint, with its weights put in the network; or else a fresh one."""
         path = self.folder / CHECKPOINT_FILE
         if not path.exists():
-            return Checkpoint(self.run, Position(), {}, {}, {})
+            return Checkpoint(self.run, TrainingPosition(), {}, {}, {})
         # The rate may change until training has ended, since lowering it is the remedy for a loss that blew up.
         saved = Checkpoint.read(path, {name: value for name, value in self.run.items() if name != "learning_rate"})
         if saved.position.stage == len(self.network.stages):
@@ -163,7 +163,7 @@ class Trainer:
         self.network.load_state_dict(saved.weights)
         return replace(saved, run=self.run)
 
-    def _set_modes(self, stage: Stage) -> None:
+    def _set_modes(self, stage: TrainingStage) -> None:
         network = self.network.train()
         for name, module in network.named_children():
             learns = name in stage.trains if stage.trains else name not in network.pretrained
@@ -187,17 +187,17 @@ class Trainer:
         own = (numbers[processes.rank() :: processes.count()] for numbers in whole)
         return _batches(self.training, own, device, 0 if NO_LOADER_PROCESSES.is_set() else workers)
 
-    def _run_stage(self, stage: Stage, steps: range, asked: threading.Event) -> None:
+    def _run_stage(self, stage: TrainingStage, steps: range, asked: threading.Event) -> None:
         """``steps`` are the stage's numbers within the whole training."""
         state, position, recipe = self._state, self._state.position, self.recipe
         self._set_modes(stage)
-        descent = OptimiserStep(self.network, recipe.precision, state.moments, position.scaler)
+        optimiser = OptimiserStep(self.network, recipe.precision, state.moments, position.scaler)
         left, clock = steps[position.step :], time.monotonic()
         for step, batch in zip(left, self._own_batches(left), strict=True):
             self.progress("Training", step / recipe.steps)
             torch.manual_seed(int(batch["seed"][0]))
             rate = self._rate(len(steps))
-            loss = descent.step(batch, stage.name, rate)
+            loss = optimiser.step(batch, stage.name, rate)
             self._require_finite(loss, step + 1)
             position.step += 1
             position.losses.append(loss)
@@ -209,25 +209,23 @@ class Trainer:
                 if step == steps[-1] or (position.stale >= recipe.patience and not self.fine_tuning):
                     break
             if due or asked.is_set():
-                state.moments, position.scaler = descent.state()
+                state.moments, position.scaler = optimiser.state()
                 self._save()
             if asked.is_set():
                 raise KeyboardInterrupt
         if state.best and not self.fine_tuning:
             self.network.load_state_dict(state.best)
-        state.position = Position(position.stage + 1, seconds=position.seconds, curves=position.curves)
+        state.position = TrainingPosition(position.stage + 1, seconds=position.seconds, curves=position.curves)
         state.best, state.moments = {}, {}
         self._save()
 
     def _require_finite(self, loss: float, step: int) -> None:
         if not math.isfinite(loss):
-            remedy = "Lower learning_rate in the recipe, and repeat the command to carry on from the last checkpoint."
-            raise InputError(
-                f"The loss stopped being a number at step {step}. "
-                + ("Keep the original weights." if self.fine_tuning else remedy)
-            )
+            remedy = "lower learning_rate in the recipe, and train again to carry on from the last checkpoint"
+            cause = f"The loss stopped being a number at step {step}."
+            raise InputError(cause, "keep the original weights" if self.fine_tuning else remedy)
 
-    def _check(self, stage: Stage, step: int, rate: float) -> None:
+    def _check(self, stage: TrainingStage, step: int, rate: float) -> None:
         position, recipe = self._state.position, self.recipe
         scores = evaluate(self.network, self.validation, recipe.checked_samples, recipe.batch, stage.name)
         self._set_modes(stage)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from motionmodel.errors import InputError
+from motionmodel.errors import InputError, give, run
 from motionmodel.imaging import Series
 from motionmodel.motion import PatientModel
 from motionmodel.networks import base
@@ -43,10 +43,8 @@ class _Task:
 
 def _on_volumes(network: base.Network, series: Series, work: Path, progress: Progress) -> _Task:
     if len(series) < _LEAST_VOLUMES:
-        raise InputError(
-            f"{series.source.name} holds {len(series)} volume(s), and personalising needs {_LEAST_VOLUMES}. "
-            "Give a 4D image, or a cine with --model."
-        )
+        cause = f"{series.source.name} holds {len(series)} volume(s), and personalising needs {_LEAST_VOLUMES}."
+        raise InputError(cause, "give a 4D image", give("model", "a cine, and its model"))
     subject = series_subject(series, work, False, str(network.device), part_of(progress, "Registering", 0, 1))
     earlier, later = subject.split(_LATER_SHARE)
     make = partial(motion_sample, config=network.config)
@@ -75,7 +73,7 @@ def _on_cine(
 
 def _in_plane(network: base.Network, cine: Series, work: Path) -> _Task:
     if cine.kind != "cine":
-        raise InputError(f"'{network.method}' is personalised on a cine, and {cine.source.name} is 3D. Give a cine.")
+        raise InputError(f"'{network.method}' is personalised on a cine, and {cine.source.name} is 3D.", "give a cine")
     earlier, later = series_subject(cine, work).split(_LATER_SHARE)
     make = partial(cine_sample, config=network.config)
     return _Task(
@@ -102,16 +100,16 @@ def personalise(
     """
     if not entry_named(network.method).personal:
         others = ", ".join(name for name, entry in NETWORKS.items() if entry.personal)
-        raise InputError(f"'{network.method}' cannot be personalised. Choose from {others}.")
+        raise InputError(f"'{network.method}' cannot be personalised.", f"choose from {others}")
     if series.kind == "multislice":
-        raise InputError(f"{series.source.name} holds unsorted slices. Make a 4D image of it with `reconstruct` first.")
+        raise InputError(f"{series.source.name} holds unsorted slices.", run("reconstruct", "make a 4D image of it"))
     in_plane = entry_named(network.method).job == "in-plane"
     if series.kind == "cine" and not in_plane and (model is None or not model.is_3d):
-        raise InputError(f"{series.source.name} is a cine. Give the patient's volume too, as a --model from `fit`.")
+        raise InputError(f"{series.source.name} is a cine.", give("model", "a model of the patient's volume too"))
     steps = _STEPS if steps is None else steps
     rate = _RATES[network.record.get("recipe", {}).get("size", "small")]
     settings = {"steps": steps, "learning_rate": rate, "check_every": max(steps // 8, 1), "checked_samples": 32}
-    recipe = recipe_for(network.method, settings | {"workers": 0}, "The command")
+    recipe = recipe_for(network.method, settings | {"workers": 0}, "The request")
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as work:
         if in_plane:
             task = _in_plane(network, series, Path(work, "patient"))

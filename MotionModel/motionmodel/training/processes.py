@@ -1,4 +1,4 @@
-"""Sharing the work among the processes that `torchrun` starts. With one process, all of this does nothing."""
+"""Sharing the work among the processes that torchrun starts. With one process, all of this does nothing."""
 
 from __future__ import annotations
 

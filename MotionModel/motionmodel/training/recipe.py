@@ -71,13 +71,13 @@ def recipe_for(method: str, settings: Mapping[str, Any] | None = None, where: st
     recipe = changed(usual, settings, where)
     for name, choices in _CHOICES.items():
         if getattr(recipe, name) not in choices:
-            raise InputError(f"{where} sets {name} to '{getattr(recipe, name)}'. Choose from {', '.join(choices)}.")
+            raise InputError(f"{where} sets {name} to '{getattr(recipe, name)}'.", f"choose from {', '.join(choices)}")
     for name, least in _LEAST.items():
         if getattr(recipe, name) < least:
-            raise InputError(f"{where} sets {name} to {getattr(recipe, name)}. Give {least} or more.")
+            raise InputError(f"{where} sets {name} to {getattr(recipe, name)}.", f"give {least} or more")
     for name in ("learning_rate", "validation_share"):
         if not 0 < getattr(recipe, name) < 1:
-            raise InputError(f"{where} sets {name} to {getattr(recipe, name)}. Give a number between 0 and 1.")
+            raise InputError(f"{where} sets {name} to {getattr(recipe, name)}.", "give a number between 0 and 1")
     return recipe
 
 
@@ -90,8 +90,8 @@ def read_recipe(method: str, path: Path | None = None, **overrides: Any) -> Reci
     try:
         settings = _lowered(tomllib.loads(read_text(path))) if path else {}
     except tomllib.TOMLDecodeError as error:
-        raise InputError(f'{path} is not TOML ({error}). Write lines such as steps = 500 or size = "small".') from None
+        raise InputError(f"{path} is not TOML ({error}).", 'write lines like steps = 500 or size = "small"') from None
     if path and isinstance(start := settings.get("start"), str) and start not in ("", "shipped"):
         settings["start"] = str((path.parent / start).resolve())
     given = {name: value for name, value in overrides.items() if value is not None}
-    return recipe_for(method, settings | given, str(path or "The command"))
+    return recipe_for(method, settings | given, str(path or "The request"))

@@ -16,7 +16,7 @@ from motionmodel.networks.motion import MotionConfig
 from motionmodel.networks.unet import RegistrationConfig
 from motionmodel.tracking.rigid_breath import best_rigid
 from motionmodel.training.augmentation import (
-    Breathing,
+    VariedBreathing,
     Variety,
     noise,
     random_box,
@@ -25,7 +25,7 @@ from motionmodel.training.augmentation import (
     random_view,
     rescanned,
 )
-from motionmodel.training.subjects import Subject
+from motionmodel.training.subjects import CachedSubject
 
 _TARGETS = 4
 
@@ -35,7 +35,9 @@ def in_box_axes(fields: Tensor, box: Grid, zoom: float = 1.0) -> Tensor:
     return (fields @ fields.new_tensor(box.direction * zoom)).movedim(-1, 1)
 
 
-def motion_sample(subject: Subject, config: MotionConfig, rng: Generator, variety: Variety = "population") -> Batch:
+def motion_sample(
+    subject: CachedSubject, config: MotionConfig, rng: Generator, variety: Variety = "population"
+) -> Batch:
     """Frames on a random plane, and the fields that follow. With no ``variety``, that is the present field."""
     box, focus = random_box(subject, config.grid, rng)
     zoom = rng.uniform(0.87, 1.15) if variety == "population" else 1.0
@@ -43,7 +45,7 @@ def motion_sample(subject: Subject, config: MotionConfig, rng: Generator, variet
         box = working_box(subject.bounds, config.grid, focus)
     plane = random_plane(box, focus, config.pixels, config.pixel_mm / zoom, rng)
     step_s, points, pixels = config.step_ms / 1000, points_of(box), points_of(plane)[0]
-    breathing = Breathing(subject, rng, (step_s * (1 - config.frames), step_s * (config.horizons - 1)), variety)
+    breathing = VariedBreathing(subject, rng, (step_s * (1 - config.frames), step_s * (config.horizons - 1)), variety)
 
     chances = np.array([config.horizons, *[1] * (config.horizons - 1)]) / (2 * config.horizons - 1)
     horizons = np.sort(rng.choice(config.horizons, config.decoded, replace=False, p=chances))
@@ -79,12 +81,12 @@ def motion_sample(subject: Subject, config: MotionConfig, rng: Generator, variet
     }
 
 
-def pair_sample(subject: Subject, config: RegistrationConfig, rng: Generator) -> Batch:
+def pair_sample(subject: CachedSubject, config: RegistrationConfig, rng: Generator) -> Batch:
     """A patch of the reference and of a moved volume. Either may be the exhale, and part of the motion may be gone."""
     centre = subject.moving[rng.integers(len(subject.moving))] + rng.normal(0, 25, 3)
     turn = Rotation.from_rotvec(rng.normal(0, 0.08, 3)).as_matrix()
     box = Grid.centred(config.grid, config.voxel_mm * rng.uniform(0.65, 1.3), centre, turn)
-    points, breathing = points_of(box), Breathing(subject, rng, (0.0, 0.0))
+    points, breathing = points_of(box), VariedBreathing(subject, rng, (0.0, 0.0))
     field, weights = breathing.field(points, 0.0)
     # A later pass sees a reference that has been warped by too little or too much.
     done = torch.zeros_like(field)
@@ -104,7 +106,7 @@ def pair_sample(subject: Subject, config: RegistrationConfig, rng: Generator) ->
 
 
 def _rigid_start(
-    subject: Subject, breathing: Breathing, plane: Grid, frame: Tensor, seen: Tensor, rng: Generator
+    subject: CachedSubject, breathing: VariedBreathing, plane: Grid, frame: Tensor, seen: Tensor, rng: Generator
 ) -> np.ndarray:
     """The rigid matrix from the subject's deepest volume to the reference, scaled by the paper's eq. 1."""
     points, pixels = torch.from_numpy(subject.moving.astype(np.float32)), points_of(plane)[0]
@@ -115,13 +117,13 @@ def _rigid_start(
     return np.eye(4) + ends[0] / (sum(ends) + 1e-12) * (backward - np.eye(4))
 
 
-def ultrasound_sample(subject: Subject, config: MotionConfig, rng: Generator) -> Batch:
+def ultrasound_sample(subject: CachedSubject, config: MotionConfig, rng: Generator) -> Batch:
     """One frame in its cone, the reference after the rigid start, and the field that the start leaves."""
     focus = subject.moving[rng.integers(len(subject.moving))]
     bounds = subject.bounds + np.abs(rng.normal(0, 12, (2, 3))) * ((1,), (-1,))
     box, reference = working_box(bounds, config.grid, focus), subject.image()
     plane = random_plane(box, focus, config.pixels, config.pixel_mm, rng)
-    points, pixels, breathing = points_of(box), points_of(plane)[0], Breathing(subject, rng, (0.0, 0.0))
+    points, pixels, breathing = points_of(box), points_of(plane)[0], VariedBreathing(subject, rng, (0.0, 0.0))
     cone, frame = reference.at(pixels) > IN_CONE / 2, breathing.image(pixels, 0.0)
     # Tissue from beyond the cone was never imaged. Noise in its place keeps the moved edge from giving the answer away.
     frame = torch.where(frame > IN_CONE / 2, frame, frame[cone].nanmean().nan_to_num() + 0.05 * noise(frame, rng))

@@ -19,7 +19,7 @@ from motionmodel.methods.network_estimator import recent_frames
 from motionmodel.networks.base import Batch, Network
 from motionmodel.networks.inputs import TensorImage, box_coordinates
 from motionmodel.networks.losses import diffusion, field_error, local_ncc
-from motionmodel.networks.patient import PatientNetwork, View
+from motionmodel.networks.patient import NetworkView, PatientNetwork
 from motionmodel.progress import Progress
 
 _LEAST_FRAMES = 20
@@ -32,7 +32,7 @@ _STIFFNESS = 0.02
 class Clip:
     """Trusted frames of one plane, with the in-plane field (3, h, w) that the default method measured in each."""
 
-    view: View
+    view: NetworkView
     frames: list[tuple[float, Tensor]]
     measured: list[Tensor]
     body: Tensor
@@ -44,7 +44,7 @@ class Clip:
         return earlier, later
 
 
-def _in_plane(view: View) -> Tensor:
+def _in_plane(view: NetworkView) -> Tensor:
     axes = view.upright.direction[:, :2]
     return torch.tensor(axes @ axes.T, dtype=torch.float32)
 
@@ -62,7 +62,8 @@ def clips(patient: PatientNetwork, cine: Series, setup: np.ndarray | None, progr
         if len(trusted) < _LEAST_FRAMES:
             raise InputError(
                 f"{cine.source.name} has {len(trusted)} frames that match the model on one of its planes, and "
-                f"personalising needs {_LEAST_FRAMES}. Give a longer cine of the model's patient."
+                f"personalising needs {_LEAST_FRAMES}.",
+                "give a longer cine of the model's patient",
             )
         plane = frames[trusted[0]].image.grid.transformed(np.linalg.inv(states[trusted[-1]].setup))
         view = patient.view(plane)
@@ -75,7 +76,7 @@ def clips(patient: PatientNetwork, cine: Series, setup: np.ndarray | None, progr
     return found
 
 
-def _timed(patient: PatientNetwork, view: View, frame: Frame) -> tuple[float, Tensor]:
+def _timed(patient: PatientNetwork, view: NetworkView, frame: Frame) -> tuple[float, Tensor]:
     return frame.time_s, patient.frame(view, Volume(frame.image.data, view.plane))
 
 

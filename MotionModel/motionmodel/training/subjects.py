@@ -17,7 +17,6 @@ from motionmodel.imaging.body import body_mask
 from motionmodel.io.atomic import atomic_folder
 from motionmodel.networks.inputs import TensorImage, body_bounds, brightness_range, prepared, volume_grid
 
-FIELD_SPACING_MM = 7.0
 _DESCRIPTION = "subject.json"
 _MOVING_POINTS = 200
 _WEIGHT_OF_AIR = 0.03
@@ -30,7 +29,7 @@ def _mapped(path: Path) -> np.ndarray:
 
 
 @dataclass(frozen=True, eq=False)
-class Subject:
+class CachedSubject:
     """A 4D image with its motion, or a cine. Samples may use only the ``times`` given, counted from 0.
 
     Attributes:
@@ -76,7 +75,7 @@ class Subject:
         """One of ``images``: by default the reference, or a cine's first frame."""
         return TensorImage(torch.from_numpy(self.images[number : number + 1]), self.grid)
 
-    def split(self, later_share: float) -> tuple[Subject, Subject]:
+    def split(self, later_share: float) -> tuple[CachedSubject, CachedSubject]:
         """The earlier and the later times. One breath has no later part, so every fourth phase is set apart."""
         if self.times_s is None:
             apart = tuple(time for time in self.times if time != self.imaged[0])[::4]
@@ -89,11 +88,11 @@ def is_cached(folder: Path) -> bool:
     return (folder / _DESCRIPTION).exists()
 
 
-def open_subject(folder: Path) -> Subject:
+def open_subject(folder: Path) -> CachedSubject:
     _mapped.cache_clear()
     stored = json.loads((folder / _DESCRIPTION).read_bytes())
     grids = [grid and Grid(tuple(grid[0]), np.array(grid[1])) for grid in stored["grids"]]
-    return Subject(
+    return CachedSubject(
         folder,
         grids[0],
         grids[1],
@@ -129,7 +128,7 @@ def store_volumes(
     count: int,
     times_s: np.ndarray | None = None,
     ultrasound: bool = False,
-) -> Subject:
+) -> CachedSubject:
     """Cache ``count`` fields on one grid, and ``volumes`` by their time. The first of those is the reference."""
     reference = next(iter(volumes.values()))
     grid, limits = volume_grid(reference), brightness_range(reference.data)
@@ -155,7 +154,7 @@ def store_volumes(
     return open_subject(folder)
 
 
-def store_cine(folder: Path, cine: Series) -> Subject:
+def store_cine(folder: Path, cine: Series) -> CachedSubject:
     """Cache the frames of a cine's first plane, at their own size."""
     frames = list(cine.frames())
     frames = [frames[number] for number in cine.positions[0]]

@@ -10,19 +10,19 @@ from motionmodel.io.atomic import atomic_folder
 from motionmodel.io.images import NO_OVERRIDES, Overrides, read_series, require_geometry
 from motionmodel.io.models import read_model
 from motionmodel.modelling.placement import read_placement
-from motionmodel.networks.catalogue import WEIGHTS_FILE, weights_file
+from motionmodel.networks.catalogue import NETWORKS, WEIGHTS_FILE, weights_file
 from motionmodel.progress import Progress, silent
 from motionmodel.training.comparison import ORIGINAL_FILE
 from motionmodel.training.comparison import PersonaliseResult as PersonaliseResult
 from motionmodel.training.curves import CURVES_FILE, OnPoint, unheard, write_curves
-from motionmodel.training.recipe import read_recipe
+from motionmodel.training.recipe import read_recipe, recipe_for
 
 SUMMARY_FILE = "summary.json"
 
 
 @dataclass(frozen=True)
 class TrainRequest:
-    """``steps`` and ``seed`` replace the recipe's. The ``method`` "shipped" makes all the shipped weights again.
+    """``steps`` and ``seed`` replace the recipe's. The ``method`` "shipped" makes each NAME.safetensors again.
 
     Attributes:
         subjects: One folder of subjects, or each subject's file or folder. Without any, phantoms.
@@ -51,13 +51,19 @@ class TrainResult:
 
 def train(request: TrainRequest, progress: Progress = silent, notify: OnPoint = unheard) -> TrainResult:
     """Train, and ``notify`` each point of the learning curves. The same request resumes."""
+    from motionmodel.networks.base import save
     from motionmodel.training import jobs
 
-    method, out, cache, device = request.method.lower(), request.out, request.cache, request.device
+    method, out, device = request.method.lower(), request.out, request.device
+    cache = request.cache or out / "cache"
     if method == "shipped":
         if given := [name for name in ("subjects", "recipe", "steps", "seed") if vars(request)[name] not in (None, ())]:
             raise InputError("The shipped weights have their own phantoms, recipes, steps and seeds.", omit(given[-1]))
-        jobs.train_shipped(out, cache, device, progress, notify)
+        for name, entry in NETWORKS.items():
+            if entry.shipped:
+                recipe = recipe_for(name, {"start": str(out / entry.parent)} if entry.parent else {})
+                network = jobs.train(name, out / name, (), recipe, cache, NO_OVERRIDES, device, progress, notify)
+                save(network, out / f"{name}.safetensors")
         return TrainResult(out)
     recipe = read_recipe(method, request.recipe, steps=request.steps, seed=request.seed)
     network = jobs.train(method, out, request.subjects, recipe, cache, request.overrides, device, progress, notify)

@@ -58,11 +58,30 @@ def command(
     from motionmodel.evaluation.summary import summary_lines
     from motionmodel.workflows.evaluating import EvaluateRequest, evaluate
 
-    what = out, tuple(subjects or ()), tuple(method or ()), study
-    scoring = tuple(horizon or ()), tuple(targets or ()), model_from, duration, warm_up, samples
-    networks, given = (train, _named_files(weights or []), recipe, steps, cache), options.overrides(spacing, interval)
+    request = EvaluateRequest(
+        out,
+        tuple(subjects or ()),
+        tuple(method or ()),
+        study,
+        horizons_ms=tuple(horizon or ()),
+        targets=tuple(targets or ()),
+        model_from=model_from,
+        duration_s=duration,
+        warm_up_s=warm_up,
+        samples=samples,
+        phantoms=phantoms,
+        seed=seed,
+        contrast=contrast,
+        train=train,
+        weights=_named_files(weights or []),
+        recipe=recipe,
+        steps=steps,
+        cache=cache,
+        overrides=options.overrides(spacing, interval),
+        device=device,
+    )
     with progress_display() as progress:
-        found = evaluate(EvaluateRequest(*what, *scoring, phantoms, seed, contrast, *networks, given, device), progress)
+        found = evaluate(request, progress)
     for line in summary_lines(found.summary):
         say(line)
     say(f"Wrote the tables and {found.page.name} in {out}.")
