@@ -8,7 +8,7 @@ from functools import cache
 import torch
 from torch.nn import functional
 
-from motionmodel.errors import InputError
+from motionmodel.errors import InputError, give, omit
 
 
 def choose_device(name: str | None = None) -> torch.device:
@@ -18,9 +18,11 @@ def choose_device(name: str | None = None) -> torch.device:
         return torch.device(next((gpu for gpu in _gpus() if _fault(gpu) is None), "cpu"))
     kind, colon, number = name.partition(":")
     if kind not in ("cpu", "cuda", "mps") or (colon and not number.isdecimal()):
-        raise InputError(f"There is no device called '{name}'. Use cpu, cuda, cuda:NUMBER or mps, or leave it out.")
+        raise InputError(
+            f"There is no device called '{name}'.", give("device", "cpu, cuda, cuda:NUMBER or mps"), omit("device")
+        )
     if fault := _fault(name):
-        raise InputError(f"The device '{name}' cannot be used: {fault}. Use --device cpu, or leave it out.")
+        raise InputError(f"The device '{name}' cannot be used: {fault}.", give("device", "cpu"), omit("device"))
     return torch.device(name)
 
 

@@ -39,7 +39,7 @@ def check_horizons(horizons_ms: Iterable[float]) -> None:
     """Refuse what can only have been meant in seconds."""
     for horizon in horizons_ms:
         if 0 < horizon < 1:
-            raise InputError(f"--horizon is in milliseconds. For {horizon:g} s, give {1000 * horizon:g}.")
+            raise InputError("--horizon is in milliseconds.", f"for {horizon:g} s, give {1000 * horizon:g}")
 
 
 def overrides(
@@ -49,5 +49,5 @@ def overrides(
     try:
         spacing_mm = None if spacing is None else tuple(map(float, re.split(r"[x×,\s]+", spacing.strip().lower())))
     except ValueError:
-        raise InputError(f"--spacing cannot be {spacing}. Give mm as 0.5, 0.5x0.6 or 1.2x1.2x4.") from None
+        raise InputError(f"--spacing cannot be {spacing}.", "give mm as 0.5, 0.5x0.6 or 1.2x1.2x4") from None
     return Overrides(spacing_mm, interval, plane and plane.lower(), series)

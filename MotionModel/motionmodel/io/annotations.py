@@ -42,7 +42,7 @@ _Points = Iterator[tuple[str, np.ndarray]]
 def read_landmarks(path: Path | str) -> Landmarks:
     """Read markups JSON, .fcsv, or a table with columns l, p, s or r, a, s. Labels are made unique."""
     path = Path(path)
-    refuse_image(path, "a file of landmarks. Give markups JSON, .fcsv or a table; a mask goes in as a region")
+    refuse_image(path, "a file of landmarks", "give markups JSON, .fcsv or a table; a mask goes in as a region")
     text = read_text(path)
     if path.suffix.lower() == ".json" or text.lstrip().startswith("{"):
         what, reader = "markups JSON", _markups(path, text)
@@ -53,25 +53,25 @@ def read_landmarks(path: Path | str) -> Landmarks:
     with parsing(path, what, csv.Error):
         found = list(reader)
     if not found:
-        raise InputError(f"{path} holds no placed points. Place at least one landmark, and save it again.")
+        raise InputError(f"{path} holds no placed points.", "place at least one landmark, and save it again")
     check_limit(path, len(found), MAX_LANDMARKS, "landmarks")
     labels = unique(label.strip() or f"point-{number + 1}" for number, (label, _) in enumerate(found))
     for label, (_, point) in zip(labels, found, strict=True):
         if not np.all(np.abs(point) < 1e6):
-            raise InputError(f"{path}: landmark {label} has no valid position. Place it again, or remove it.")
+            raise InputError(f"{path}: landmark {label} has no valid position.", "place it again, or remove it")
     return Landmarks(labels, np.array([point for _, point in found]) + 0.0)
 
 
 def _to_lps(path: Path, system: object) -> np.ndarray:
     if str(system).strip().upper() not in _TO_LPS:
-        raise InputError(f"{path} is in the coordinate system {system}. Save it in LPS or RAS.")
+        raise InputError(f"{path} is in the coordinate system {system}.", "save it in LPS or RAS")
     return np.array(_TO_LPS[str(system).strip().upper()], float)
 
 
 def _markups(path: Path, text: str) -> _Points:
     document = json.loads(text, object_pairs_hook=lambda pairs: {key.strip().lower(): value for key, value in pairs})
     if not isinstance(document, dict) or "markups" not in document:
-        raise InputError(f"{path} is not markups JSON. Give the .mrk.json that Slicer saves for points.")
+        raise InputError(f"{path} is not markups JSON.", "give the .mrk.json that Slicer saves for points")
     for markup in document["markups"]:
         unit = markup.get("coordinateunits") or "mm"
         scale = _to_lps(path, markup.get("coordinatesystem", "LPS"))
@@ -104,7 +104,9 @@ def table_points(path: Path) -> _Points:
             points[:, axis] = table.numbers(column) * sign * MILLIMETRES[[*name, "mm"][1]]
             axes.append(axis)
     if sorted(axes) != [0, 1, 2]:
-        raise InputError(f"{path} does not say which way its axes point. Head its columns label,l,p,s or label,r,a,s.")
+        raise InputError(
+            f"{path} does not say which way its axes point.", "head its columns label,l,p,s or label,r,a,s"
+        )
     named = (c for word in ("label", "name", "landmark", "point", "id") for c, name in enumerate(names) if word in name)
     text = (column for column in range(len(names)) if not table.is_numeric(column))
     label = next(named, next(text, None))
@@ -134,7 +136,9 @@ def read_rois(path: Path | str, overrides: Overrides = NO_OVERRIDES) -> list[Roi
     """
     path = existing(path)
     if path.suffix.lower() in (".json", ".fcsv"):
-        raise InputError(f"{path} is not a segmentation or a label map. If it holds points, give it as the landmarks.")
+        raise InputError(
+            f"{path} is not a segmentation or a label map.", "if it holds points, give it as the landmarks"
+        )
     if image_format(path) == "dicom":
         from motionmodel.io.dicom.objects import modality, read_segmentation
         from motionmodel.io.dicom.rt_structures import read_structures
@@ -144,7 +148,7 @@ def read_rois(path: Path | str, overrides: Overrides = NO_OVERRIDES) -> list[Roi
         rois = _label_map(path, replace(overrides, interval_s=None))
     rois = [roi for roi in rois if roi.mask.data.any()]
     if not rois:
-        raise InputError(f"{path} is empty: no voxel is marked. Draw the region, and save it again.")
+        raise InputError(f"{path} is empty: no voxel is marked.", "draw the region, and save it again")
     return [Roi(name, roi.mask) for name, roi in zip(unique(roi.name for roi in rois), rois, strict=True)]
 
 
@@ -164,13 +168,13 @@ def _label_map(path: Path, overrides: Overrides) -> list[Roi]:
     else:
         stack = overridden(file.stack(), overrides)
         if len(stack) > 1:
-            raise InputError(f"{path} holds {len(stack)} label maps. Give the one for the image it was drawn on.")
+            raise InputError(f"{path} holds {len(stack)} label maps.", "give the one for the image it was drawn on")
         image = stack.read().images[0]
         values = np.unique(image.data[image.data != 0])
         if len(values) > MAX_ROIS or np.any(values % 1):
-            raise InputError(f"{path} is not a label map of up to {MAX_ROIS} whole numbers. Give a segmentation.")
+            raise InputError(f"{path} is not a label map of up to {MAX_ROIS} whole numbers.", "give a segmentation")
         if len(values) > _FEW_GREYS and _edge_share(image.data) > 0.5:
-            raise InputError(f"{path} is a grey image, not a label map. Give the segmentation that was drawn on it.")
+            raise InputError(f"{path} is a grey image, not a label map.", "give the segmentation that was drawn on it")
         segments = [(f"label-{int(value)}", image, value) for value in values]
     check_limit(path, len(segments), MAX_ROIS, "segments")
     return [Roi(name, _mask(layer, value)) for name, layer, value in segments]

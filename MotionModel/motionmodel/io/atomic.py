@@ -28,7 +28,7 @@ def atomic_file(path: Path | str, inputs: Inputs = ()) -> Iterator[Path]:
     """Yield a temporary path of the same name, and move it to ``path`` if the block succeeds."""
     target = Path(path).resolve()
     if target.exists() and not target.is_file():
-        raise InputError(f"{path} is a folder or a device. Give the name of a file to write.")
+        raise InputError(f"{path} is a folder or a device.", "give the name of a file to write")
     _protect(path, [target], inputs)
     with _workspace(target.parent) as work:
         yield work / Path(path).name
@@ -44,7 +44,7 @@ def atomic_folder(path: Path | str, inputs: Inputs = (), names: Iterable[str] = 
     """
     target = Path(path).resolve()
     if target.exists() and not target.is_dir():
-        raise InputError(f"{path} is a file. Give the name of a folder to write into.")
+        raise InputError(f"{path} is a file.", "give the name of a folder to write into")
     # An earlier output may lie inside an input folder, as an export does inside its result.
     inputs = [given for given in inputs if given is not None and Path(given).resolve() not in target.parents]
     _protect(path, [target / name for name in _our_files(target)], inputs)
@@ -69,7 +69,7 @@ def _protect(path: Path | str, doomed: list[Path], inputs: Inputs) -> None:
     existing = [file for file in doomed if file.exists()]
     for given in (Path(given) for given in inputs if given is not None and Path(given).exists()):
         if any(file.samefile(given) or file.is_relative_to(given.resolve()) for file in existing):
-            raise InputError(f"Writing {path} would overwrite the input {given}. Choose another output.")
+            raise InputError(f"Writing {path} would overwrite the input {given}.", "choose another output")
 
 
 def _files(folder: Path) -> set[str]:
@@ -95,7 +95,7 @@ def _refuse_clashes(path: Path | str, target: Path, names: Iterable[str]) -> Non
     for name in sorted(set(names) - _our_files(target)):
         if os.path.lexists(target / name):
             raise InputError(
-                f"{path} already holds {name}, which is not an earlier output. Move it, or choose another folder."
+                f"{path} already holds {name}, which is not an earlier output.", "move it, or choose another folder"
             )
 
 
@@ -183,7 +183,7 @@ def _workspace(parent: Path) -> Iterator[Path]:
             parent.mkdir(parents=True, exist_ok=True)
             work = Path(tempfile.mkdtemp(prefix=f"{_work_prefix()}{os.getpid()}-", dir=parent))
         except OSError as error:
-            raise InputError(f"Cannot write in {parent}: {error.strerror}. Choose another output.") from error
+            raise InputError(f"Cannot write in {parent}: {error.strerror}.", "choose another output") from error
         try:
             yield work
         finally:

@@ -13,7 +13,7 @@ from statistics import mode
 
 import numpy as np
 
-from motionmodel.errors import InputError
+from motionmodel.errors import InputError, Remedy
 from motionmodel.io.limits import MAX_COLUMNS, MAX_LINE_LENGTH, MAX_ROWS, check_limit, parsing, read_text
 
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
@@ -68,10 +68,10 @@ class Table:
                 mark, other = other, mark
             if text.count(mark) < 2:
                 return float(text.replace(other, "").replace(mark, "."))
-        raise self.error(row, f"“{cell[:40]}” is not a number", "Correct it")
+        raise self.error(row, f"“{cell[:40]}” is not a number", "correct it")
 
-    def error(self, row: int, cause: str, remedy: str) -> InputError:
-        return InputError(f"{self.path}, line {self.lines[row]}: {cause}. {remedy}.")
+    def error(self, row: int, cause: str, *remedies: Remedy | str) -> InputError:
+        return InputError(f"{self.path}, line {self.lines[row]}: {cause}.", *remedies)
 
 
 def _decimal_mark(cells: Iterable[str]) -> str | None:
@@ -139,8 +139,8 @@ def read_table(path: Path) -> Table:
     for line, row in body:
         if any(row[width:]) or (separator == " " and len(row) < needed and line != body[-1][0]):
             raise InputError(
-                f"{path}, line {line}: the row has {len(row)} cells, and the table has {width} columns. "
-                "Name every column, and use semicolons between numbers with decimal commas."
+                f"{path}, line {line}: the row has {len(row)} cells, and the table has {width} columns.",
+                "name every column, and use semicolons between numbers with decimal commas",
             )
     columns: list[Sequence[str]] = list(zip(*((row + [""] * width)[:width] for _, row in body), strict=True))
     for column, cells in enumerate(columns):
@@ -156,10 +156,10 @@ def _first_data_row(path: Path, rows: list[list[str]]) -> tuple[int, int]:
     """The index of the first row of data, and how many cells a row needs to hold all its numbers."""
     patterns = [() if _is_comment(row) else tuple(n for n, cell in enumerate(row) if _is_value(cell)) for row in rows]
     if not any(patterns):
-        raise InputError(f"{path} has no rows of numbers. Give a table as CSV or plain text.")
+        raise InputError(f"{path} has no rows of numbers.", "give a table as CSV or plain text")
     usual = max(Counter(filter(None, patterns)).items(), key=lambda item: item[1] * len(item[0]))[0]
     if len(usual) < 3 and 2 * sum(map(len, patterns)) < sum(not _is_comment(row) for row in rows):
-        raise InputError(f"{path} is text with a few numbers in it, not a table. Give a table as CSV or plain text.")
+        raise InputError(f"{path} is text with a few numbers in it, not a table.", "give a table as CSV or plain text")
     first = next(n for n, pattern in enumerate(patterns) if set(pattern) >= set(usual))
     # Rows with numbers just below a header are data, however damaged.
     headers = [n for n in range(first) if not patterns[n] and len(rows[n]) > usual[-1]]

@@ -22,7 +22,7 @@ def write_trackrad_labels(path: Path | str, masks: Sequence[Volume]) -> None:
     """
     grid = masks[0].grid
     if not (grid.is_slice and all(mask.grid.matches(grid) for mask in masks)):
-        raise InputError(f"{path}: TrackRAD's labels are for a cine of one plane. Export masks instead.")
+        raise InputError(f"{path}: TrackRAD's labels are for a cine of one plane.", "export masks instead")
     labels = np.stack([mask.data[0] != 0 for mask in masks], axis=-1).view(np.uint8)
     write_volume(path, Volume(labels, Grid((len(masks), *grid.size[:2]), grid.affine[:, [2, 0, 1, 3]])))
 

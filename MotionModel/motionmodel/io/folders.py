@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from motionmodel.errors import InputError
+from motionmodel.errors import InputError, give
 from motionmodel.imaging.grid import Grid
 from motionmodel.io.image_files import image_format, open_file, readable_formats
 from motionmodel.io.layouts import FRAME_RATE_FILE
@@ -23,7 +23,7 @@ _LISTED = 40
 
 @dataclass(frozen=True)
 class Choice:
-    """A series that ``--series name`` selects."""
+    """A series, and the ``name`` by which ``Overrides.series`` selects it."""
 
     name: str
     summary: str
@@ -36,7 +36,7 @@ class SeveralSeriesError(InputError):
     def __init__(self, path: Path, choices: Sequence[Choice], problem: str) -> None:
         lines = [f"  {choice.name}: {choice.summary}" for choice in choices[:_LISTED]]
         lines += [f"  and {len(choices) - _LISTED} more"] if len(choices) > _LISTED else []
-        super().__init__("\n".join([f"{path} {problem}. Choose one with --series:", *lines]))
+        super().__init__("\n".join([f"{path} {problem}:", *lines, ""]), give("series", "the name of one"))
         self.choices = choices
 
 
@@ -54,7 +54,7 @@ def open_folder(path: Path, wanted: str | None, progress: Progress) -> LazySerie
         choices = [Choice(*entry) for entry in folder.choices()]
     choices += _file_choices(path, [file for file in files if formats[file] not in (None, "dicom")], progress)
     if not choices:
-        raise InputError(f"{path} holds no image. Give files of one of {readable_formats()}.")
+        raise InputError(f"{path} holds no image.", f"give files of one of {readable_formats()}")
     if wanted is None:
         if len(choices) > 1:
             raise SeveralSeriesError(path, choices, f"holds {len(choices)} series")
@@ -64,7 +64,8 @@ def open_folder(path: Path, wanted: str | None, progress: Progress) -> LazySerie
     if not named and not wanted.isdigit():
         named = [choice for choice in choices if wanted in f"{choice.name} {choice.summary}".casefold()]
     if len(named) != 1:
-        raise InputError(str(SeveralSeriesError(path, choices, f"has no single series called {wanted}")))
+        listing = SeveralSeriesError(path, choices, f"has no single series called {wanted}. It holds")
+        raise InputError(listing.cause, *listing.remedies)  # The user has chosen, so nobody should ask them again.
     return named[0].open()
 
 

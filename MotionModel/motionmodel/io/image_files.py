@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from motionmodel.errors import InputError
+from motionmodel.errors import InputError, Remedy
 
 if TYPE_CHECKING:
     from motionmodel.imaging import ForwardField
@@ -75,15 +75,15 @@ def image_format(path: Path) -> str | None:
     return next((name for name, row in FORMATS.items() if row.signature and start.startswith(row.signature)), None)
 
 
-def refuse_image(path: Path, wanted: str) -> None:
-    """Stop if an image was given in the place of ``wanted``, which says what to give and how."""
+def refuse_image(path: Path, wanted: str, *remedies: Remedy | str) -> None:
+    """Stop if an image was given in the place of ``wanted``."""
     if image_format(path):
-        raise InputError(f"{path} is an image, not {wanted}.")
+        raise InputError(f"{path} is an image, not {wanted}.", *remedies)
 
 
 def open_file(path: Path) -> ImageFile:
     if (name := image_format(path)) not in FORMATS:
-        raise InputError(f"{path} is not an image that MotionModel reads. Give one of {readable_formats()}.")
+        raise InputError(f"{path} is not an image that MotionModel reads.", f"give one of {readable_formats()}")
     return pkgutil.resolve_name(FORMATS[name].reader)(path)
 
 
@@ -91,7 +91,7 @@ def check_image_name(path: Path | str) -> None:
     """Refuse an output name that says no format, before the work that would fill it."""
     written = tuple(suffix for row in FORMATS.values() for suffix in row.written)
     if not str(path).endswith(written):
-        raise InputError(f"{path} names no format that MotionModel writes. End it in one of {', '.join(written)}.")
+        raise InputError(f"{path} names no format that MotionModel writes.", f"end it in one of {', '.join(written)}")
 
 
 def writer_for(path: Path | str) -> Callable[..., None]:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from motionmodel.errors import InputError
+from motionmodel.errors import InputError, give
 from motionmodel.imaging.field import Field, ForwardField
 from motionmodel.imaging.series import Series
 from motionmodel.imaging.volume import Source, Volume
@@ -70,21 +70,24 @@ def read_volume(path: Path | str, overrides: Overrides = NO_OVERRIDES, progress:
     """Read a single 3D or 2D image."""
     stack = _with_notes_logged(open_series(path, replace(overrides, interval_s=None), progress))
     if len(stack) > 1:
-        raise InputError(f"{path} holds {len(stack)} images, and one is needed here. Give a single volume or slice.")
+        raise InputError(f"{path} holds {len(stack)} images, and one is needed here.", "give a single volume or slice")
     return stack.read(progress).images[0]
 
 
 def require_geometry(series: Series | Volume, need_orientation: bool = True) -> None:
     """Ask for the spacing, and if needed the orientation, that the file did not give."""
-    asks = {"spacing": "--spacing (mm)", "orientation": "--plane (sagittal, coronal or axial)"}
+    asks = {
+        "spacing": give("spacing_mm", "the spacing in mm"),
+        "orientation": give("plane", "sagittal, coronal or axial"),
+    }
     lacking = [what for what in asks if what in series.source.missing and (need_orientation or what == "spacing")]
     if lacking:
-        options = " and ".join(asks[what] for what in lacking)
-        raise InputError(f"{series.source.name} gives no usable {' or '.join(lacking)}. Give {options}.")
+        cause = f"{series.source.name} gives no usable {' or '.join(lacking)}{', and both are needed' * (len(lacking) - 1)}."
+        raise InputError(cause, *(asks[what] for what in lacking))
 
 
 def describe(series: Series) -> dict[str, Any]:
-    """What ``info`` reports of a series. ``frames`` counts per position in a multi-slice series."""
+    """The main facts of a series. ``frames`` counts per position in a multi-slice series."""
     grid, missing = series.images[0].grid, series.source.missing
     steps = np.diff([] if series.times_s is None else series.times_s)
     steps = steps[steps > 1e-5]
@@ -123,7 +126,7 @@ def write_field(path: Path | str, field: Field) -> None:
 def read_field(path: Path | str) -> ForwardField:
     """Read an ITK displacement field. The file does not say which image its grid belongs to; the caller knows."""
     if (field := open_file(existing(path)).field()) is None:
-        raise InputError(f"{path} is not a displacement field. Give an image with three components in each voxel.")
+        raise InputError(f"{path} is not a displacement field.", "give an image with three components in each voxel")
     if not np.isfinite(field.vectors).all():
         raise damaged(path, "some of its displacements are not numbers")
     return field
@@ -141,7 +144,7 @@ def write_series(path: Path | str, series: Series, compress: bool = True) -> Non
                 _write_sequence(folder / f"position{number:03}.seq.nrrd", series, indices, compress)
         return
     if not str(path).lower().endswith(".nrrd"):
-        raise InputError(f"{path} is not the name of a sequence. End it in .seq.nrrd.")
+        raise InputError(f"{path} is not the name of a sequence.", "end it in .seq.nrrd")
     with atomic_file(path) as file:
         _write_sequence(file, series, series.positions[0], compress)
 

@@ -166,7 +166,7 @@ class NiftiFile(_ItkFile):
 def write_image(path: Path, array: np.ndarray, grid: Grid, source: Source, compress: bool) -> None:
     """Write (k, j, i) or (k, j, i, 3) in the format of the suffix. Neither format has a place for the source."""
     if path.suffix != ".mha" and _is_sheared(grid):
-        raise InputError(f"{path.name}: NIfTI readers would straighten this tilted image. Write it as .nrrd.")
+        raise InputError(f"{path.name}: NIfTI readers would straighten this tilted image.", "write it as .nrrd")
     image = sitk.GetImageFromArray(array.view(np.uint8) if array.dtype == bool else array, isVector=array.ndim == 4)
     image.SetSpacing(grid.spacing.tolist())
     image.SetOrigin(grid.origin.tolist())
@@ -175,4 +175,4 @@ def write_image(path: Path, array: np.ndarray, grid: Grid, source: Source, compr
         sitk.WriteImage(image, str(path), compress and array.dtype.kind != "f", 1)
         open_file(path)  # ITK does not notice every failed write.
     except (RuntimeError, InputError) as error:
-        raise InputError(f"{path.name} could not be written. Check the space left on the disk.") from error
+        raise InputError(f"{path.name} could not be written.", "check the space left on the disk") from error

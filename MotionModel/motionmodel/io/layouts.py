@@ -52,5 +52,5 @@ def trackrad_or_plain(stack: LazySeries, path: Path) -> LazySeries:
     with parsing(rates[0], "JSON for a frame rate"):
         rate = float(json.loads(read_text(rates[0])))
     if not 0 < rate < 1e4:
-        raise InputError(f"{rates[0]} gives a frame rate of {rate}. Put the frames per second in it.")
+        raise InputError(f"{rates[0]} gives a frame rate of {rate}.", "put the frames per second in it")
     return replace(stack, times_s=np.arange(len(stack)) / rate)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from motionmodel.errors import InputError
+from motionmodel.errors import InputError, give, omit
 from motionmodel.imaging.grid import PLANE_AXES, Grid
 from motionmodel.imaging.series import Series
 from motionmodel.imaging.volume import Source, Volume
@@ -40,7 +40,7 @@ class FieldError(InputError):
     """A displacement field on ``grid`` was given in place of an image."""
 
     def __init__(self, path: Path, grid: Grid) -> None:
-        super().__init__(f"{path} holds vectors, as a displacement field does. Give an image.")
+        super().__init__(f"{path} holds vectors, as a displacement field does.", "give an image")
         self.grid = grid
 
 
@@ -185,7 +185,7 @@ def overridden(stack: LazySeries, overrides: Overrides) -> LazySeries:
         return stack
     changed = {grid: _overridden_grid(grid, stack.source, overrides) for grid in set(stack.grids)}
     if len(changed) > 1 and overrides.plane and any(grid.plane != overrides.plane for grid in changed):
-        raise InputError(f"{stack.source.name} has several planes, so --plane cannot apply to it. Leave it out.")
+        raise InputError(f"{stack.source.name} has several planes, so no one plane can apply to it.", omit("plane"))
     given = {name for name, value in (("spacing", overrides.spacings), ("orientation", overrides.plane)) if value}
     source = replace(stack.source, missing=stack.source.missing - given)
     return replace(stack, grids=[changed[grid] for grid in stack.grids], source=source)
@@ -194,7 +194,7 @@ def overridden(stack: LazySeries, overrides: Overrides) -> LazySeries:
 def _overridden_grid(grid: Grid, source: Source, overrides: Overrides) -> Grid:
     spacing, direction, given = grid.spacing.copy(), grid.direction, overrides.spacings
     if len(given) == 2 and not grid.is_slice and "spacing" in source.missing:
-        raise InputError(f"{source.name} is a volume. Give --spacing for all three axes, such as 1.2x1.2x4.")
+        raise InputError(f"{source.name} is a volume.", give("spacing_mm", "the spacing of all three axes"))
     spacing[: (2 if grid.is_slice else 3) if len(given) == 1 else len(given)] = given
     if overrides.plane and ("orientation" in source.missing or grid.plane != overrides.plane):
         direction = np.transpose(PLANE_AXES[overrides.plane])

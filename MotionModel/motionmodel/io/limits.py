@@ -30,8 +30,8 @@ _MALFORMED: tuple[type[Exception], ...] = (
 def check_limit(path: Path | str, count: int, limit: int, what: str) -> None:
     if count > limit:
         raise InputError(
-            f"{path} has {count:,} {what}, and the limit is {limit:,}. Keep only the part that you need, "
-            "or export it again if it is damaged."
+            f"{path} has {count:,} {what}, and the limit is {limit:,}.",
+            "keep only the part that you need, or export it again if it is damaged",
         )
 
 
@@ -48,7 +48,7 @@ def existing(path: Path | str) -> Path:
     """``path``, once it is known to be a folder or a file with something in it."""
     path = Path(path)
     if not path.exists():
-        raise InputError(f"{path} does not exist. Check the path.")
+        raise InputError(f"{path} does not exist.", "check the path")
     if not path.is_dir() and not path.stat().st_size:
         raise damaged(path, "it is empty")
     return path
@@ -56,16 +56,16 @@ def existing(path: Path | str) -> Path:
 
 def read_text(path: Path) -> str:
     if existing(path).is_dir():
-        raise InputError(f"{path} is a folder. Give a file.")
+        raise InputError(f"{path} is a folder.", "give a file")
     check_limit(path, path.stat().st_size, MAX_TEXT_BYTES, "bytes")
     try:
         return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8 (in a spreadsheet: CSV UTF-8).") from None
+        raise InputError(f"{path} is not UTF-8 text.", "save it as UTF-8 (in a spreadsheet: CSV UTF-8)") from None
 
 
 def damaged(path: Path | str, cause: str) -> InputError:
-    return InputError(f"{path} cannot be read: {cause}. Export or copy it again.")
+    return InputError(f"{path} cannot be read: {cause}.", "export or copy it again")
 
 
 def cut_short(path: Path | str) -> InputError:

@@ -60,7 +60,7 @@ class NrrdFile(ImageFile):
             self._sort_axes()
             self._ours = json.loads(self.header.get(_OUR_KEY, "{}"))
             if self._ours.get("version", _VERSION) > _VERSION:
-                raise InputError(f"{path} was written by a newer MotionModel. Update MotionModel to read it.")
+                raise InputError(f"{path} was written by a newer MotionModel.", "update MotionModel to read it")
             self.grid, missing = self._geometry()
             known = (self._ours.get(key) for key in ("modality", "patient", "frame_of_reference"))
             modality, patient, frame = (value and str(value) for value in known)

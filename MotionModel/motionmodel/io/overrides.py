@@ -1,9 +1,9 @@
-"""What the user says of an image by option."""
+"""What the user says of an image that its file does not."""
 
 import math
 from dataclasses import dataclass
 
-from motionmodel.errors import InputError
+from motionmodel.errors import InputError, give
 
 _LONGEST_INTERVAL_S = 15
 """Anything longer could not sample breathing, and was meant in milliseconds."""
@@ -14,7 +14,7 @@ class Overrides:
     """Each value that is given takes the place of the file's.
 
     ``spacing_mm`` is one number for every axis, two for a slice's columns and rows, or three. ``series`` chooses
-    among the series of a folder, by the name that ``info`` lists; several names joined by commas are read as one.
+    among the series of a folder, by the name under which it is listed; several names joined by commas are read as one.
     """
 
     spacing_mm: float | tuple[float, ...] | None = None
@@ -24,13 +24,14 @@ class Overrides:
 
     def __post_init__(self) -> None:
         if len(self.spacings) > 3 or not all(0 < value < math.inf for value in self.spacings):
-            raise InputError("--spacing needs one to three positive numbers in mm, such as 0.5 or 1.2x1.2x4.")
+            raise InputError("That is not a spacing.", give("spacing_mm", "one to three positive numbers in mm"))
         if self.interval_s is not None and not 0 < self.interval_s <= _LONGEST_INTERVAL_S:
             raise InputError(
-                f"--interval needs a positive number of seconds up to {_LONGEST_INTERVAL_S}. For 250 ms, give 0.25."
+                f"An interval must be a positive number of seconds up to {_LONGEST_INTERVAL_S}.",
+                give("interval_s", "0.25 for 250 ms"),
             )
         if self.plane not in (None, "sagittal", "coronal", "axial"):
-            raise InputError(f"--plane cannot be {self.plane}. Choose sagittal, coronal or axial.")
+            raise InputError(f"There is no plane called '{self.plane}'.", give("plane", "sagittal, coronal or axial"))
 
     @property
     def spacings(self) -> tuple[float, ...]:

@@ -1,4 +1,4 @@
-"""The folder that ``track`` writes."""
+"""The folder of a tracked result."""
 
 from __future__ import annotations
 
@@ -104,6 +104,6 @@ def write_result(path: Path | str, result: TrackedMotion) -> None:
 def read_result(path: Path | str) -> TrackedMotion:
     """From the folder, or from its states file alone."""
     file = Path(path) / _STATES if existing(path).is_dir() else Path(path)
-    stored = read_arrays(file, "a result written by `track`")
+    stored = read_arrays(file, "a tracked result")
     with parsing(file, "as a result"):
         return unpack_result(*stored, str(path))

@@ -18,5 +18,5 @@ def subject_paths(given: Sequence[Path]) -> list[Path]:
         return list(given)
     paths = [entry for entry in entries if any(map(image_format, files_below(entry)))]
     if not paths:
-        raise InputError(f"{given[0]} holds no images. Put each subject in it, as one file or one folder.")
+        raise InputError(f"{given[0]} holds no images.", "put each subject in it, as one file or one folder")
     return paths

@@ -1,4 +1,4 @@
-"""What ``info`` reports of any input."""
+"""The main facts of any input."""
 
 from pathlib import Path
 from typing import Any
@@ -19,7 +19,7 @@ from motionmodel.io.transforms import is_transform_file, read_setup
 from motionmodel.progress import Progress, silent
 
 _ALWAYS = dict.fromkeys(("kind", "frames", "positions", "size", "spacing_mm", "interval_s"))
-_AXIAL_OR_UNKNOWN = "A file with no patient orientation also looks axial. Give --plane if you know the plane."
+_AXIAL_OR_UNKNOWN = "A file with no patient orientation also looks axial. State the plane if you know it."
 
 
 def summarise(
@@ -52,8 +52,8 @@ def summarise(
     except FieldError as error:
         return _ALWAYS | {"kind": "field"} | _extent(error.grid)
     outline = stack.outline()
-    doubtful = not (outline.images[0].is_oriented or "orientation" in outline.source.missing)
-    return describe(outline) | {"notes": [*stack.notes, *[_AXIAL_OR_UNKNOWN] * doubtful]}
+    ambiguous = not (outline.images[0].is_oriented or "orientation" in outline.source.missing)
+    return describe(outline) | {"notes": [*stack.notes, *[_AXIAL_OR_UNKNOWN] * ambiguous]}
 
 
 def _extent(grid: Grid) -> dict[str, Any]:

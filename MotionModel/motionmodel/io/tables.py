@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from motionmodel.errors import InputError
+from motionmodel.errors import InputError, give, run
 from motionmodel.io.atomic import atomic_file
 from motionmodel.io.csv_reader import CLOCK, FORMULA_STARTS, NUMBER, Table, read_table, unique, words
 from motionmodel.io.image_files import refuse_image
@@ -17,6 +17,8 @@ from motionmodel.io.overrides import Overrides
 
 _TIME_WORDS = {"t", "time", "times", "timestamp", "timestamps", "datetime", "elapsed", "zeit", "temps", "tiempo"}
 _COUNTER_WORDS = {"frame", "frames", "index", "idx", "sample", "row", "id", "no", "nr", "number", "unnamed"}
+_GIVE_INTERVAL = give("interval_s", "the seconds between rows")
+_GIVE_UNIT = give("time_unit", "s, ms, us or min")
 
 
 class UntimedError(InputError):
@@ -40,7 +42,7 @@ def read_trace(path: Path | str, time_unit: str | None = None, interval_s: float
     earlier rows only, so that cutting the file short changes no earlier row.
     """
     Overrides(interval_s=interval_s)  # It refuses an interval that cannot be meant.
-    refuse_image(Path(path), "a trace. Give a table of times and values, or forecast a cine with `track --horizon`")
+    refuse_image(Path(path), "a trace", "give a table of times and values", run("track", "forecast a cine"))
     table = read_table(Path(path))
     numeric = [column for column in range(len(table.columns)) if table.is_numeric(column)]
     names = table.names or [""] * len(table.columns)
@@ -49,12 +51,10 @@ def read_trace(path: Path | str, time_unit: str | None = None, interval_s: float
     time = _time_column(table, numeric, names)
     columns = [c for c in numeric if c != time and not _is_clock(table, c) and not _is_second_time(table, c, names[c])]
     if not columns:
-        raise InputError(f"{path} has no column of values. Give a table with times and at least one more column.")
+        raise InputError(f"{path} has no column of values.", "give a table with times and at least one more column")
     values = np.column_stack([table.numbers(column) for column in columns])
     if time is None and interval_s is None:
-        raise UntimedError(
-            f"{path} has no time column. Name one time_s, or give the seconds between rows with --interval."
-        )
+        raise UntimedError(f"{path} has no time column.", "name one time_s", _GIVE_INTERVAL)
     stamps = np.arange(len(values), dtype=float) if time is None else _stamps(table, time)
     count, notes = len(stamps), []
     while count > 1 and stamps[count - 1] == 0 and not values[count - 1].any() and stamps[0] <= stamps[1]:
@@ -99,7 +99,7 @@ def _time_column(table: Table, numeric: list[int], names: list[str]) -> int | No
     time = next(rising, named[0] if named else None)
     is_bare_pair = table.names is None and table.separator == "," and len(table.columns) == 2
     if time is None and is_bare_pair and all(cell.isdigit() for cell in table.columns[1]):
-        raise table.error(0, "the comma may be a decimal mark or a separator", "Add a header row")
+        raise table.error(0, "the comma may be a decimal mark or a separator", "add a header row")
     return time
 
 
@@ -121,13 +121,13 @@ def _stamps(table: Table, column: int) -> np.ndarray:
                 parts = cell.removeprefix(match["date"] or "").replace(",", ".").split(":")
                 stamps[row] = sum(float(part) * 60**place for place, part in enumerate(reversed(parts)))
         except (ValueError, TypeError):
-            raise table.error(row, f"“{cell[:40]}” is not a time", "Write it as the other rows do") from None
+            raise table.error(row, f"“{cell[:40]}” is not a time", "write it as the other rows do") from None
     return np.unwrap(stamps - stamps[0], period=DAY_S)
 
 
 def _seconds_per_unit(table: Table, name: str, stamps: np.ndarray, time_unit: str | None) -> float:
     if time_unit is not None and time_unit.lower() not in SECONDS:
-        raise InputError(f"--time-unit cannot be {time_unit}. Choose s, ms, us or min.")
+        raise InputError(f"There is no unit of time called '{time_unit}'.", _GIVE_UNIT)
     if stated := [word for word in (time_unit and time_unit.lower(), *words(name)) if word and word in SECONDS]:
         return SECONDS[stated[0]]
     steps = np.diff(stamps)
@@ -138,25 +138,26 @@ def _seconds_per_unit(table: Table, name: str, stamps: np.ndarray, time_unit: st
     if 8 <= step < 1000:
         return 1e-3
     raise UntimedError(
-        f"{table.path} does not say the unit of its times, which are {step:g} apart. Give --time-unit (s, ms, us "
-        "or min), or --interval if they only count the rows."
+        f"{table.path} does not say the unit of its times, which are {step:g} apart.",
+        _GIVE_UNIT,
+        give("interval_s", "the seconds between rows, if the times only count them,"),
     )
 
 
 def _advancing(table: Table, stamps: np.ndarray, notes: list[str]) -> np.ndarray:
     """Place each row whose stamp is missing or goes back one usual step on, and a repeated stamp half a step."""
     if np.isnan(stamps[0]):
-        raise table.error(0, "the first row has no time", "Give it one, or remove the row")
+        raise table.error(0, "the first row has no time", "give it one, or remove the row")
     latest = np.fmax.accumulate(stamps)
     bad = np.flatnonzero(~(stamps[1:] > latest[:-1])) + 1
     if len(bad) > max(min(3, len(stamps) // 4), 0.1 * len(stamps)):
         cause = f"time stops advancing here, and in {len(bad) - 1} more rows"
-        raise table.error(bad[0], cause, "Sort the rows by time, correct the stamps, or give --interval")
+        raise table.error(bad[0], cause, "sort the rows by time", "correct the stamps", _GIVE_INTERVAL)
     times = stamps.copy()
     for row in range(bad[0] if len(bad) else len(times), len(times)):
         if not times[row] > times[row - 1]:
             if row < 2:
-                raise table.error(row, "time does not advance", "Correct the stamp, or remove the row")
+                raise table.error(row, "time does not advance", "correct the stamp, or remove the row")
             step = np.median(np.diff(times[max(0, row - 20) : row]))
             times[row] = times[row - 1] + step * (0.5 if stamps[row] >= latest[row - 1] else 1)
     if len(bad):
@@ -168,7 +169,7 @@ def _held(table: Table, values: np.ndarray, notes: list[str]) -> np.ndarray:
     """Each missing value replaced by the one before it."""
     gaps = np.isnan(values)
     if gaps[0].any():
-        raise table.error(0, "the first row lacks a value", "Fill it in, or remove the row")
+        raise table.error(0, "the first row lacks a value", "fill it in, or remove the row")
     if gaps.any():
         first = table.lines[gaps.any(axis=1).argmax()]
         notes.append(f"{gaps.sum()} values are missing, first on line {first}, and repeat the value before.")

@@ -46,7 +46,7 @@ def read_setup(path: Path | str, model_frame: str | None = None, room_frame: str
         and np.abs(rotation.T @ rotation - np.eye(3)).max() < _RIGID_TOLERANCE
         and np.linalg.det(rotation) > 0
     ):
-        raise InputError(f"{path} scales, shears or mirrors the patient. Give a rigid registration.")
+        raise InputError(f"{path} scales, shears or mirrors the patient.", "give a rigid registration")
     return matrix
 
 
@@ -57,7 +57,7 @@ def _read_itk(path: Path) -> np.ndarray:
     with parsing(path, "as an ITK transform"):
         transform = sitk.ReadTransform(str(path))
     if transform.GetDimension() != 3 or not transform.IsLinear():
-        raise InputError(f"{path} is not a linear 3D transform. Give a rigid registration.")
+        raise InputError(f"{path} is not a linear 3D transform.", "give a rigid registration")
     points = np.array([transform.TransformPoint(point) for point in np.eye(4, 3).tolist()])
     matrix = np.eye(4)
     matrix[:3] = np.column_stack([*(points[:3] - points[3]), points[3]])
@@ -69,6 +69,6 @@ def write_setup(path: Path | str, matrix: np.ndarray) -> None:
     import SimpleITK as sitk
 
     if Path(path).suffix not in _SUFFIXES:
-        raise InputError(f"{path} names no transform format. End it in .tfm, .h5 or .mat.")
+        raise InputError(f"{path} names no transform format.", "end it in .tfm, .h5 or .mat")
     with atomic_file(path) as file:
         sitk.WriteTransform(sitk.AffineTransform(matrix[:3, :3].ravel().tolist(), matrix[:3, 3].tolist()), str(file))

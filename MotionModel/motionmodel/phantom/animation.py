@@ -36,10 +36,12 @@ def animate(
     ``volume``, or with ``spacing_mm`` voxels.
     """
     if min(volume.grid.size) < 2:
-        raise InputError(f"{volume.source.name} is a single slice. Give a 3D image of the chest or abdomen.")
+        raise InputError(f"{volume.source.name} is a single slice.", "give a 3D image of the chest or abdomen")
     for name, drawn in (("tumour", tumour and tumour.points()), ("landmarks", landmarks and landmarks.points)):
         if isinstance(drawn, np.ndarray) and not volume.grid.contains(drawn).any():
-            raise InputError(f"Nothing of the {name} lies in {volume.source.name}. Give what was drawn on that image.")
+            raise InputError(
+                f"Nothing of the {name} lies in {volume.source.name}.", "give what was drawn on that image"
+            )
     coarse = volume.resampled(volume.grid.with_spacing(np.maximum(volume.grid.spacing, 3.0)))
     depth = depth_below_skin(coarse)
     cavity = _cavity(depth, wall_mm, volume.source.name)
@@ -57,7 +59,7 @@ def _cavity(depth: Volume, wall_mm: float | None, name: str) -> Cavity:
     areas = np.count_nonzero(depth.data, axis=(1, 2)) * depth.grid.spacing[:2].prod()
     body_radius = np.sqrt(np.median(areas[areas > 0]) / np.pi) if areas.any() else 0.0
     if body_radius < 1.5 * _LEAST_RADIUS_MM:
-        raise InputError(f"No chest or abdomen was found in {name}. Give an image that shows the width of the body.")
+        raise InputError(f"No chest or abdomen was found in {name}.", "give an image that shows the width of the body")
     x, y, _ = depth.grid.to_world(ndimage.center_of_mass(depth.data)[::-1]).tolist()
     levels = depth.grid.origin[2] + depth.grid.spacing[2] * np.arange(depth.grid.size[2])
     reach = np.arange(0.0, depth.grid.extent[:2].max() / 2, 2.0)

@@ -68,7 +68,7 @@ def breathing(
     ``coughs_s``. Drift levels off towards 20 mm.
     """
     if period_s is not None and not period_s >= _SHORTEST_PERIOD_S:
-        raise InputError(f"A breath cannot last {period_s:g} s. Give a period of {_SHORTEST_PERIOD_S:g} s or more.")
+        raise InputError(f"A breath cannot last {period_s:g} s.", f"give a period of {_SHORTEST_PERIOD_S:g} s or more")
     times = np.asarray(times_s, float)
     rng = np.random.default_rng([seed, 1])
     usual_period, inhale_share, pause = rng.uniform((3.2, 0.38, 1.2), (5.0, 0.46, 1.8))
@@ -115,13 +115,13 @@ def recorded_breathing(
     values = np.asarray(trace, float)[first].reshape(len(stamps), -1)
     stamps = stamps - stamps[0]
     if times.max() > stamps[-1] + 1e-6 or len(stamps) < 2:
-        raise InputError(f"The trace lasts {stamps[-1]:g} s, but {times.max():g} s are needed. Shorten the duration.")
+        raise InputError(f"The trace lasts {stamps[-1]:g} s, but {times.max():g} s are needed.", "shorten the duration")
     values = values - values.mean(axis=0)
     signal = values @ np.linalg.svd(values, full_matrices=False)[2][0]
     signal *= 1 if np.median(signal) <= np.percentile(signal, (5, 95)).mean() else -1
     low, high = np.percentile(signal, (5, 95))
     if high - low <= 1e-9:
-        raise InputError("The trace does not move. Give a recording of breathing.")
+        raise InputError("The trace does not move.", "give a recording of breathing")
     clock = np.arange(0.0, min(stamps[-1], times.max() + 2.0) + 2 * _TICK_S, _TICK_S)
     curve = scipy.interpolate.PchipInterpolator(stamps, depth * (signal - low) / (high - low))
     depths = curve(np.minimum(clock, stamps[-1]))

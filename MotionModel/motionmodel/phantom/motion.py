@@ -91,7 +91,7 @@ class SlidingMotion:
         if not DEPTH_LIMITS[0] <= breath.depth <= DEPTH_LIMITS[1]:
             raise InputError(f"A breath's depth must be from {DEPTH_LIMITS[0]:g} to {DEPTH_LIMITS[1]:g}.")
         if not abs(self.amplitude_mm * breath.depth) <= _MOST_DESCENT_MM:
-            raise InputError(f"The dome cannot move over {_MOST_DESCENT_MM:g} mm. Lower the depth or the amplitude.")
+            raise InputError(f"The dome cannot move over {_MOST_DESCENT_MM:g} mm.", "lower the depth or the amplitude")
         x, y, z = np.moveaxis(np.asarray(points), -1, 0)
         return x - self.cavity.centre[0], y - self.cavity.centre[1], z + 0.0
 
@@ -151,4 +151,4 @@ def _fixed_point(target: np.ndarray, displacement: Callable[[np.ndarray], np.nda
         found, before = target - displacement(found), found
         if np.abs(found - before).max(initial=0.0) < _TOLERANCE_MM:
             return found
-    raise InputError("This breath is too large for this body: tissue would fold. Lower its depth or amplitude.")
+    raise InputError("This breath is too large for this body: tissue would fold.", "lower its depth or amplitude")

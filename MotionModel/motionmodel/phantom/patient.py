@@ -79,7 +79,7 @@ class Patient:
     ) -> Grid:
         """A ``sagittal``, ``coronal`` or ``axial`` slice across the body, through the tumour or another point."""
         if name not in PLANE_AXES:
-            raise InputError(f"There is no plane called '{name}'. Choose from {', '.join(PLANE_AXES)}.")
+            raise InputError(f"There is no plane called '{name}'.", f"choose from {', '.join(PLANE_AXES)}")
         axes = np.array(PLANE_AXES[name], float).T
         point = self.tumour.centroid if through is None else np.asarray(through)
         corners = self.grid.corners - np.outer((self.grid.corners - point) @ axes[:, 2], axes[:, 2])

@@ -37,7 +37,7 @@ class Phantom(Patient):
     ) -> None:
         for kind, choice, known in (("contrast", contrast, MODALITIES), ("tumour site", tumour_site, TUMOUR_SITES)):
             if choice not in known:
-                raise InputError(f"There is no {kind} called '{choice}'. Choose from {', '.join(known)}.")
+                raise InputError(f"There is no {kind} called '{choice}'.", f"choose from {', '.join(known)}")
         self.seed, self.contrast = seed, contrast
         self._anatomy = anatomy = build_anatomy(seed, tumour_site)
         canvas, torso = anatomy.canvas, anatomy.torso
@@ -61,7 +61,7 @@ class Phantom(Patient):
     def mask(self, organ: str, breath: Breath = EXHALE, grid: Grid | None = None) -> Volume:
         """1 inside an organ and 0 outside, at ``breath``. ``ORGANS`` has the names."""
         if organ not in ORGANS:
-            raise InputError(f"There is no organ called '{organ}'. Choose from {', '.join(ORGANS)}.")
+            raise InputError(f"There is no organ called '{organ}'.", f"choose from {', '.join(ORGANS)}")
         grid = grid or self.grid
         inside = Volume(np.isin(self.tissues.data, ORGANS[organ]).view(np.uint8), self.reference.grid)
         return Volume((inside.sample(self.unmove(grid.points(), breath)) >= 0.5).view(np.uint8), grid)

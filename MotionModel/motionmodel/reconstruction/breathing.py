@@ -124,14 +124,14 @@ def _marks(slab: Slab, exhales: Exhales) -> dict[int, list[int]]:
     places = {position.number: place for place, position in enumerate(slab.watched)}
     for number, frames in exhales.items():
         if number not in places:
-            raise InputError(f"{slab.source.name} has no position {number}. Count positions from 0.")
+            raise InputError(f"{slab.source.name} has no position {number}.", "count positions from 0")
         count = len(slab.watched[places[number]])
         if not all(0 <= frame < count for frame in frames):
-            raise InputError(f"Position {number} of {slab.source.name} has frames 0 to {count - 1}. Mark only those.")
+            raise InputError(f"Position {number} of {slab.source.name} has frames 0 to {count - 1}.", "mark only those")
         marked_s = slab.watched[places[number]].times_s[sorted(set(frames))]
         if len(marked_s) == count or np.any(np.diff(marked_s) < _SHORTEST_BREATH_S / 4):
             raise InputError(
-                f"The end-exhales of position {number} are too close together. Mark one frame in each breath."
+                f"The end-exhales of position {number} are too close together.", "mark one frame in each breath"
             )
     return {places[number]: sorted(frames) for number, frames in exhales.items()}
 
@@ -142,7 +142,8 @@ def _aligned(slab: Slab, signals: Sequence[Signal], exhales: Exhales) -> Breathi
     own, ranges_mm = _own_scales(signals, usable, marks)
     if sum(signal.clear and mm > _LEAST_BREATH_MM for signal, mm in zip(signals, ranges_mm, strict=True)) < 2:
         raise InputError(
-            f"No breathing shows in {slab.source.name}. Give slices of the chest or abdomen, filmed in free breathing."
+            f"No breathing shows in {slab.source.name}.",
+            "give slices of the chest or abdomen, filmed in free breathing",
         )
     alignment = align(slab, signals, own, ranges_mm, np.concatenate(usable))
 
@@ -211,8 +212,9 @@ def _period(slab: Slab, timeline: Timeline, exhales: np.ndarray, inhales: np.nda
     if durations[shortest] < max(0.95 * period_s, _SHORTEST_BREATH_S):
         breath = f"a breath takes {period_s:.1f} s" if seen else "no whole breath shows"
         raise InputError(
-            f"{slab.source.name} has less than one breath at position {slab.positions[shortest].number}: it was filmed "
-            f"for {durations[shortest]:.1f} s, and {breath}. Film every position for several breaths."
+            f"{slab.source.name} has less than one breath at position {slab.positions[shortest].number}: it was "
+            f"filmed for {durations[shortest]:.1f} s, and {breath}.",
+            "film every position for several breaths",
         )
     return period_s
 

@@ -78,7 +78,7 @@ class Reconstruction:
 
 def sorter_named(method: str) -> Sorter:
     if method not in METHODS:
-        raise InputError(f"There is no sorting method called '{method}'. Choose from {', '.join(METHODS)}.")
+        raise InputError(f"There is no sorting method called '{method}'.", f"choose from {', '.join(METHODS)}")
     return METHODS[method]
 
 

@@ -17,8 +17,8 @@ def sort_by_navigator(breathing: Breathing, volumes: Volumes, progress: Progress
     slab, navigator = breathing.slab, breathing.slab.navigator
     if navigator is None:
         raise InputError(
-            f"{slab.source.name} has no navigator: no position is imaged again between the frames of the others. "
-            "Choose another method."
+            f"{slab.source.name} has no navigator: no position is imaged again between the frames of the others.",
+            "choose another method",
         )
     motion = breathing.signals[slab.watched.index(navigator)].motion
     fields = scipy.interpolate.make_interp_spline(navigator.times_s, motion, k=1)

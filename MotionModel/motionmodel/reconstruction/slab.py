@@ -9,7 +9,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from motionmodel.errors import InputError
+from motionmodel.errors import InputError, give
 from motionmodel.imaging import Grid, Series, Source
 from motionmodel.io.limits import check_limit
 
@@ -92,8 +92,8 @@ def slab_of(series: Series) -> Slab:
     if series.kind != "multislice":
         what = {"volume": "one volume", "volumes": "already a 4D image", "cine": "a cine, with no parallel slices"}
         raise InputError(
-            f"{name} is not a multi-slice series: it is {what[series.kind]}. "
-            "Give the frames of two or more parallel slice positions."
+            f"{name} is not a multi-slice series: it is {what[series.kind]}.",
+            "give the frames of two or more parallel slice positions",
         )
     times = np.array([frame.time_s for frame in series.frames()])
     every = []
@@ -111,8 +111,8 @@ def slab_of(series: Series) -> Slab:
     stray = [position.number for position in every if position not in stack and position is not navigator]
     if stray:
         raise InputError(
-            f"{name}: position {stray[0]} is not parallel to the others, and is no navigator. "
-            "Give the slices of one stack."
+            f"{name}: position {stray[0]} is not parallel to the others, and is no navigator.",
+            "give the slices of one stack",
         )
     for position in every:
         _check_frames(position, name)
@@ -127,13 +127,17 @@ def slab_of(series: Series) -> Slab:
 def _check_frames(position: Position, name: str) -> None:
     if len(position) < FEWEST_FRAMES:
         raise InputError(
-            f"{name} has too few frames: position {position.number} has {len(position)}, and each needs at least "
-            f"{FEWEST_FRAMES}. Film every position for several breaths."
+            f"{name} has too few frames: position {position.number} has {len(position)}, and each needs at "
+            f"least {FEWEST_FRAMES}.",
+            "film every position for several breaths",
         )
     if min(position.grid.size[:2]) < _SMALLEST_PLANE:
-        raise InputError(f"{name} is too small to show breathing. Frames need {_SMALLEST_PLANE} pixels a side.")
+        raise InputError(f"{name} is too small to show breathing.", f"frames need {_SMALLEST_PLANE} pixels a side")
     if np.any(np.diff(position.times_s) <= 0):
-        raise InputError(f"{name}: frames of position {position.number} share a time. Give --interval.")
+        raise InputError(
+            f"{name}: frames of position {position.number} share a time.",
+            give("interval_s", "the seconds between frames"),
+        )
 
 
 def _navigator(positions: list[Position]) -> Position | None:
@@ -168,8 +172,8 @@ def _grid(stack: list[Position], name: str) -> tuple[np.ndarray, Grid, tuple[str
     for position in stack:
         if not _lines_up(position.grid, first):
             raise InputError(
-                f"{name}: position {position.number} differs from the others in size, pixel or field of view. "
-                "Give the slices of one stack."
+                f"{name}: position {position.number} differs from the others in size, pixel or field of view.",
+                "give the slices of one stack",
             )
     normal = first.normal * np.sign((stack[-1].grid.origin - first.origin) @ first.normal)
     depths = np.array([(position.grid.origin - first.origin) @ normal for position in stack])
@@ -177,7 +181,7 @@ def _grid(stack: list[Position], name: str) -> tuple[np.ndarray, Grid, tuple[str
     usual = np.percentile(gaps, 25, method="lower")
     if gaps.min() < 0.1 * max(usual, first.spacing[2]):
         close = [position.number for position in stack[gaps.argmin() :][:2]]
-        raise InputError(f"{name}: positions {close[0]} and {close[1]} lie in one place. Leave one of them out.")
+        raise InputError(f"{name}: positions {close[0]} and {close[1]} lie in one place.", "leave one of them out")
     steps = int(np.round(gaps / usual).clip(1).sum())
     check_limit(name, steps + 1, _MOST_PLANES, "slice planes")
     planes = depths * (steps / depths[-1])

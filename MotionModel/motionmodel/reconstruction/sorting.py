@@ -23,9 +23,9 @@ class Volumes:
 
     def __post_init__(self) -> None:
         if self.kind not in KINDS:
-            raise InputError(f"Volumes cannot be sorted by '{self.kind}'. Choose from {', '.join(KINDS)}.")
+            raise InputError(f"Volumes cannot be sorted by '{self.kind}'.", f"choose from {', '.join(KINDS)}")
         if not 2 <= self.count <= MOST_BINS:
-            raise InputError(f"A 4D image cannot have {self.count} bins. Give from 2 to {MOST_BINS}.")
+            raise InputError(f"A 4D image cannot have {self.count} bins.", f"give from 2 to {MOST_BINS}")
 
     @property
     def shares(self) -> np.ndarray:

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from motionmodel.device import choose_device
-from motionmodel.errors import InputError
+from motionmodel.errors import InputError, run
 from motionmodel.imaging import ForwardField, Grid, Volume
 from motionmodel.progress import Progress, part_of, silent
 from motionmodel.registration.filters import long_axes, regrid
@@ -67,12 +67,14 @@ def register_phases(
 def _check_pair(reference: Volume, other: Volume, start: ForwardField | None) -> None:
     names = f"{reference.source.name} and {other.source.name}"
     if other.grid.is_slice and not reference.grid.is_slice:
-        raise InputError(f"{names} are a volume and a single slice. Give two volumes or two slices, or use 'track'.")
+        raise InputError(
+            f"{names} are a volume and a single slice.", "give two volumes or two slices", run("track", "follow a cine")
+        )
     if other.grid.is_slice and abs(reference.grid.normal @ other.grid.normal) < np.cos(np.radians(_PARALLEL_DEGREES)):
-        raise InputError(f"{names} are slices in different planes. Give two slices of one plane.")
+        raise InputError(f"{names} are slices in different planes.", "give two slices of one plane")
     points = reference.grid.with_spacing(reference.grid.extent / 24).points()
     if not other.grid.contains(start.map(points) if start else points, other.grid.spacing.max()).any():
-        raise InputError(f"{names} do not overlap in patient coordinates. Align them rigidly first.")
+        raise InputError(f"{names} do not overlap in patient coordinates.", "align them rigidly first")
 
 
 class _Pyramid:

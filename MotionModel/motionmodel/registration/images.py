@@ -71,14 +71,16 @@ class Image:
     def of(cls, volume: Volume, device: torch.device) -> Image:
         """Voxels that hold no number count as the darkest."""
         if len(long_axes(volume.grid)) < 2:
-            raise InputError(f"{volume.source.name} is a single row of voxels. Registration needs a slice or a volume.")
+            raise InputError(
+                f"{volume.source.name} is a single row of voxels.", "registration needs a slice or a volume"
+            )
         data = torch.from_numpy(np.array(volume.data, np.float32, order="C"))
         some = data.numpy().ravel()
         if len(some) > _INTENSITY_SAMPLES:
             some = np.random.default_rng(0).choice(some, _INTENSITY_SAMPLES)
         some = some[np.isfinite(some)]
         if not len(some) or some.min() == some.max():
-            raise InputError(f"{volume.source.name} is blank, so there is nothing to register. Choose another image.")
+            raise InputError(f"{volume.source.name} is blank, so there is nothing to register.", "choose another image")
         low, high = np.percentile(some, (0.5, 99.5))
         if low == high:
             low, high = some.min(), some.max()

@@ -42,7 +42,7 @@ def register_rigid(
     """
     for volume in (reference, other):
         if min(volume.grid.size) < 2:
-            raise InputError(f"{volume.source.name} is a single slice. Finding the set-up needs a volume.")
+            raise InputError(f"{volume.source.name} is a single slice.", "finding the set-up needs a volume")
     where = choose_device(device)
     fixed, moving = Image.of(reference, where), Image.of(other, where)
     box = patient_box(fixed.grid, surrounding_air(fixed))

@@ -73,10 +73,10 @@ class Outputs:
 
     def __post_init__(self) -> None:
         if not self.image.name.lower().endswith(".nrrd"):
-            raise InputError(f"{self.image} is not the name of a sequence. End it in .seq.nrrd.")
+            raise InputError(f"{self.image} is not the name of a sequence.", "end it in .seq.nrrd")
         paths = [path.resolve() for path in vars(self).values() if path is not None]
         if repeated := [path for path in paths if paths.count(path) > 1]:
-            raise InputError(f"{repeated[0]} is named for two outputs. Give each its own file.")
+            raise InputError(f"{repeated[0]} is named for two outputs.", "give each its own file")
 
     def staged(self, stack: ExitStack, inputs: Inputs = ()) -> Outputs:
         """Temporary files, which take the place of these if ``stack`` closes without an error."""
@@ -134,7 +134,7 @@ def read_exhales(path: Path) -> Exhales:
     table = read_table(existing(path))
     names = [" ".join(words(name)) for name in table.names or ()]
     if not {"position", "frame"} <= set(names):
-        raise InputError(f"{path} lacks the columns position and frame. Give a row for each end-exhale, under those.")
+        raise InputError(f"{path} lacks the columns position and frame.", "give a row for each end-exhale, under those")
     wanted = [name for name in ("position", "frame", "end exhale") if name in names]
     columns = np.array([table.numbers(names.index(name)) for name in wanted])
     columns[2:] = np.nan_to_num(columns[2:])

@@ -33,12 +33,12 @@ class SliceScan:
 
     def __post_init__(self) -> None:
         if self.layout not in LAYOUTS:
-            raise InputError(f"There is no layout called '{self.layout}'. Choose from {', '.join(LAYOUTS)}.")
+            raise InputError(f"There is no layout called '{self.layout}'.", f"choose from {', '.join(LAYOUTS)}")
 
     def write(self, folder: Path, patient: Patient, noise: float, progress: Progress = silent) -> None:
         """Write ``slices/`` and ``slices-truth.csv`` into ``folder``, which the caller makes atomic."""
         if patient.reference.source.modality == "US":
-            raise InputError("Ultrasound is not acquired as a stack of slices. Choose another contrast.")
+            raise InputError("Ultrasound is not acquired as a stack of slices.", "choose another contrast")
         scan = acquire(patient, self.protocol, self.breaths, noise, progress=progress)
         write_acquisition(folder / "slices", scan.series, self.layout, progress)
         times = self.protocol.times_s.round(6)

@@ -24,7 +24,7 @@ def modality(path: Path) -> str:
 def read_segmentation(path: Path) -> list[Roi]:
     """The segments of a DICOM SEG, on a grid that spans its frames. A fractional one is cut at a half."""
     if (found := modality(path)) != "SEG":
-        raise InputError(f"{path} is DICOM {found}, and not a segmentation. Give a SEG, RTSTRUCT or label map.")
+        raise InputError(f"{path} is DICOM {found}, and not a segmentation.", "give a SEG, RTSTRUCT or label map")
     with parsing_dicom(path):
         dataset = pydicom.dcmread(path, force=True)
         shape = (int(dataset.get("NumberOfFrames") or 1), dataset.Rows, dataset.Columns)
@@ -73,7 +73,7 @@ def _segmentation_grid(path: Path, groups: list[Groups], size: tuple[int, ...]) 
     affine[:3, 2] = (positions[depths.argmax()] - affine[:3, 3]) / max(levels.max(), 1)
     grid = checked_grid(path, (*size, levels.max() + 1), affine)
     if np.abs(grid.to_index(positions) - np.outer(levels, (0, 0, 1))).max() > 0.3:
-        raise InputError(f"{path}: its frames do not lie on one even grid. Export it from Slicer as .seg.nrrd.")
+        raise InputError(f"{path}: its frames do not lie on one even grid.", "export it from Slicer as .seg.nrrd")
     return grid, levels
 
 
@@ -82,7 +82,7 @@ def read_registration(path: Path, model_frame: str | None, room_frame: str | Non
     dataset = read_header(path)
     with parsing_dicom(path):
         if "RegistrationSequence" not in dataset:
-            raise InputError(f"{path} is not a rigid DICOM registration. Give one, or a transform file.")
+            raise InputError(f"{path} is not a rigid DICOM registration.", "give one, or a transform file")
         registered = fingerprint(text(dataset, "FrameOfReferenceUID"))
         matrices = {registered: np.eye(4)}
         for number, item in enumerate(dataset.RegistrationSequence):
@@ -94,13 +94,13 @@ def read_registration(path: Path, model_frame: str | None, room_frame: str | Non
         if model_frame == room_frame:
             model_frame = room_frame = None
         if model_frame and model_frame not in matrices and room_frame not in matrices:
-            raise InputError(f"{path} registers other scans than the model's. Give the registration for this model.")
+            raise InputError(f"{path} registers other scans than the model's.", "give the registration for this model")
         if model_frame not in matrices or model_frame is None:
             others = [frame for frame in matrices if frame != room_frame]
             model_frame = registered if registered in others or len(others) != 1 else others[0]
         rooms = [room_frame] if room_frame and room_frame in matrices else [f for f in matrices if f != model_frame]
         if len(rooms) > 1:
-            raise InputError(f"{path} registers {len(matrices)} scans. Export only the registration of today's.")
+            raise InputError(f"{path} registers {len(matrices)} scans.", "export only the registration of today's")
         return np.linalg.inv(matrices[rooms[0] if rooms else model_frame]) @ matrices[model_frame]
 
 

@@ -10,7 +10,7 @@ import pydicom
 from pydicom.dataset import Dataset
 from pydicom.uid import RTIonPlanStorage
 
-from motionmodel.errors import InputError
+from motionmodel.errors import InputError, enable, give
 from motionmodel.imaging import Volume
 from motionmodel.io.dicom.frames import numbers, parsing_dicom, read_header, source_of, text
 from motionmodel.io.dicom.rt_series import neighbours_with
@@ -22,8 +22,9 @@ from motionmodel.io.limits import MAX_IMAGE_VOXELS, MAX_IMAGES, check_limit, che
 _WHOLE_COURSE = ("PLAN", "MULTI_PLAN", "PLAN_OVERVIEW", "FRACTION")
 _WHY_PHOTONS = (
     "Motion changes the range of particles, so their dose does not stay in place as anatomy moves, and this estimate "
-    "would be wrong. Recalculate it on each phase in the planning system."
+    "would be wrong."
 )
+_RECALCULATE = "recalculate it on each phase in the planning system"
 
 
 class UnconfirmedPhotonsError(InputError):
@@ -42,7 +43,9 @@ class PlannedDose:
 def _header_of(path: Path, *modalities: str) -> Dataset:
     header = read_header(path) if image_format(existing(path)) == "dicom" else Dataset()
     if text(header, "Modality") not in modalities:
-        raise InputError(f"{path} is not a DICOM {modalities[0]} file. Give the one that the planning system exports.")
+        raise InputError(
+            f"{path} is not a DICOM {modalities[0]} file.", "give the one that the planning system exports"
+        )
     return header
 
 
@@ -59,21 +62,28 @@ def read_dose(path: Path | str, plan: Path | str | None = None, photons: bool = 
             for item in header.get("ReferencedRTPlanSequence", ())
         }
     if RTIonPlanStorage in named.values():
-        raise InputError(f"{path} is the dose of a proton or ion plan. {_WHY_PHOTONS}")
+        raise InputError(f"{path} is the dose of a proton or ion plan. {_WHY_PHOTONS}", _RECALCULATE)
     files = [Path(plan)] if plan else neighbours_with(path, "SOPInstanceUID", set(named))
     fractions = dict(_photon_plan(file, set(named)) for file in files)
     plan_seen = bool(fractions) and named.keys() <= fractions.keys()  # A summed dose names several plans.
     if text(header, "DoseType") != "PHYSICAL" and not (plan_seen and text(header, "DoseType") == "EFFECTIVE"):
-        raise InputError(f"{path} is not a physical dose, so it may be of protons or ions. Give its RTPLAN too.")
+        raise InputError(
+            f"{path} is not a physical dose, so it may be of protons or ions.",
+            "put its RTPLAN beside it",
+            give("plan", "it"),
+        )
     if text(header, "DoseUnits") != "GY":
-        raise InputError(f"{path} holds relative doses. Export it in Gy.")
+        raise InputError(f"{path} holds relative doses.", "export it in Gy")
     if text(header, "DoseSummationType") not in _WHOLE_COURSE:
-        raise InputError(f"{path} is only a part of the plan's dose, such as one beam. Export the plan's total.")
+        raise InputError(f"{path} is only a part of the plan's dose, such as one beam.", "export the plan's total")
     dose, counts = _dose(path, header), set(fractions.values())
     if not (plan_seen or photons):
         raise UnconfirmedPhotonsError(
             f"The RTPLAN of {path} was not found, so it may be a dose of protons or ions, for which this estimate is "
-            "wrong. Put the RTPLAN beside it or give it with --plan, or state that it is a photon dose with --photons."
+            "wrong.",
+            "put the RTPLAN beside it",
+            give("plan", "it"),
+            enable("photons", "to state that it is a photon dose"),
         )
     return PlannedDose(dose, counts.pop() if plan_seen and len(counts) == 1 else None, plan_seen)
 
@@ -85,11 +95,14 @@ def _photon_plan(path: Path, wanted: set[str]) -> tuple[str, int | None]:
         beams = [beam for beam in plan.get("BeamSequence", ()) if text(beam, "TreatmentDeliveryType") != "SETUP"]
         kinds = {text(beam, "RadiationType").lower() for beam in beams}
         if "IonBeamSequence" in plan or text(plan, "SOPClassUID") == RTIonPlanStorage or kinds & {"proton", "ion"}:
-            raise InputError(f"{path} is a proton or ion plan. {_WHY_PHOTONS}")
+            raise InputError(f"{path} is a proton or ion plan. {_WHY_PHOTONS}", _RECALCULATE)
         if kinds != {"photon"}:
-            raise InputError(f"{path} is not a plan of photon beams alone, which this estimate needs. Leave it out.")
+            raise InputError(
+                f"{path} is not a plan of photon beams alone, which this estimate needs.",
+                "give the dose of a photon plan",
+            )
         if wanted and text(plan, "SOPInstanceUID") not in wanted:
-            raise InputError(f"{path} is not the plan that the dose was calculated for. Give that plan.")
+            raise InputError(f"{path} is not the plan that the dose was calculated for.", "give that plan")
         planned = (int(group.get("NumberOfFractionsPlanned") or 0) for group in plan.get("FractionGroupSequence", ()))
         return text(plan, "SOPInstanceUID"), sum(planned) or None
 
@@ -98,7 +111,7 @@ def _dose(path: Path, header: Dataset) -> Volume:
     with parsing_dicom(path):
         count = int(header.get("NumberOfFrames") or 1)
         if count < 2 or "Rows" not in header:
-            raise InputError(f"{path} holds no 3D dose. Export the dose volume.")
+            raise InputError(f"{path} holds no 3D dose.", "export the dose volume")
         check_limit(path, count, MAX_IMAGES, "frames")
         check_pixels(path, (count, header.Rows, header.Columns), 4)
         position = numbers(header, "ImagePositionPatient", 3)

@@ -78,7 +78,7 @@ def find_volumes(path: Path, images: Sequence[Volume]) -> list[DicomVolume | Non
     """For each of ``images``, the most alike of the DICOM volumes in ``path``; None if none shows it in its place."""
     volumes = _volumes(path, (file for file in files_below(existing(path)) if image_format(file) == "dicom"))
     if not volumes:
-        raise InputError(f"{path} holds no DICOM volume. Give the folder of the series that the model was fitted to.")
+        raise InputError(f"{path} holds no DICOM volume.", "give the folder of the series that the model was fitted to")
     grid = images[0].grid
     points = grid.to_world(np.random.default_rng(0).integers(grid.size, size=(_COMPARED_VOXELS, 3)))
     wanted, likeness = [image.sample(points) for image in images], np.zeros((len(images), len(volumes)))

@@ -91,7 +91,7 @@ def _mask(path: Path, name: str, contours: _Contours, fullest: _Contours) -> tup
     axes = _axes(contours)
     flat = [contour @ axes for contour in contours]
     if max(np.ptp(contour[:, 2]) for contour in flat) > _FLAT_MM:
-        raise InputError(f"{path}: the contours of {name!r} do not lie in parallel planes. Export it on one series.")
+        raise InputError(f"{path}: the contours of {name!r} do not lie in parallel planes.", "export it on one series")
     planes, owners = _planes(contours, axes[:, 2])
     gaps = np.diff(planes if len(planes) > 2 else _planes([*fullest, *contours], axes[:, 2])[0])
     lows, highs = _slabs(planes, float(np.sort(gaps)[(len(gaps) - 1) // 2]) if len(gaps) else 1.0)

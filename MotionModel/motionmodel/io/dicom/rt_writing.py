@@ -38,7 +38,9 @@ def _item(**attributes: Any) -> Dataset:
 
 def _study(source: DicomVolume) -> Dataset:
     if not (text(source.header, "StudyInstanceUID") and text(source.header, "FrameOfReferenceUID")):
-        raise InputError(f"{source.path} names no study or frame of reference to belong to. Give the scanner's export.")
+        raise InputError(
+            f"{source.path} names no study or frame of reference to belong to.", "give the scanner's export"
+        )
     with parsing_dicom(source.path):
         return study_of(source.header)
 
@@ -104,7 +106,7 @@ def _contour_items(roi: Roi, source: DicomVolume) -> list[Dataset]:
         for points in _outlines(mask, plane)
     ]
     if not items:
-        raise InputError(f"{roi.name!r} crosses no slice of {source.path}. Give the series that it lies in.")
+        raise InputError(f"{roi.name!r} crosses no slice of {source.path}.", "give the series that it lies in")
     return items
 
 

@@ -28,7 +28,7 @@ def assemble(path: Path, frames: _Frames) -> LazySeries:
     frames = sorted(frames, key=lambda f: (f.time_point or 0, f.file.series_number.zfill(12), f.file.instance))
     first = frames[0].file
     if len({frame.file.patient for frame in frames}) > 1:
-        raise InputError(f"{path}: the chosen series are of different patients. Choose those of one.")
+        raise InputError(f"{path}: the chosen series are of different patients.", "choose those of one")
     check_pixels(path, [sum(frame.file.shape[1] * frame.file.shape[2] for frame in frames)], first.dtype.itemsize)
     missing = {"spacing" for frame in frames if frame.spacing is None}
     missing |= {"orientation" for frame in frames if frame.orientation is None or frame.position is None}
@@ -203,17 +203,17 @@ def _lattice(
     low, high = max(depths[volume[0]] for volume in volumes), min(depths[volume[-1]] for volume in volumes)
     gaps = np.concatenate([np.diff(depths[volume]) for volume in volumes])
     if high - low < 0.8 * np.ptp(depths) or gaps.min() < _SAME_DEPTH_MM:
-        raise InputError(f"{path}: its slices do not make whole volumes of one region. Export the series again.")
+        raise InputError(f"{path}: its slices do not make whole volumes of one region.", "export the series again")
     first, last = grids[fullest[0]], grids[fullest[-1]]
     along = (last.origin - first.origin) / np.ptp(depths[fullest])
     expected = first.origin + np.outer(depths - depths[fullest[0]], along)
     if np.abs(expected - [grid.origin for grid in grids]).max() > 0.25 * first.spacing[:2].min():
-        raise InputError(f"{path}: its slices are shifted against each other. Export one reconstruction at a time.")
+        raise InputError(f"{path}: its slices are shifted against each other.", "export one reconstruction at a time")
     usual = float(np.median(gaps))
     if gaps.max() > max(_WIDEST_GAP_MM, 2.1 * usual):
         raise InputError(
-            f"{path} has a gap of {gaps.max():.1f} mm among slices {usual:.1f} mm apart, so slices are missing. "
-            "Export the whole series again."
+            f"{path} has a gap of {gaps.max():.1f} mm among slices {usual:.1f} mm apart, so slices are missing.",
+            "export the whole series again",
         )
     fine = max(np.percentile(gaps, 20), usual / 4)
     count = len(fullest) if np.ptp(gaps) < 0.25 * usual and high - low > np.ptp(depths) - usual / 2 else 0
