@@ -100,7 +100,7 @@ def test_phases_are_joined_and_their_average_is_listed_beside_them(tmp_path, cli
     for number, name in enumerate(["Gated, 50.0%", "Gated, 0.0%", "Gated, 25.0%", "Average 0-90%"]):
         stack(tmp_path, [0, 3, 6], 100 * number, series=number + 1, SeriesDescription=name, Modality="CT")
     assert list(json.loads(cli("info", tmp_path, "--json"))["series"]) == ["1-3", "4"]
-    with pytest.raises(InputError, match=r"(?s)2 series.*--series.*Average"):
+    with pytest.raises(InputError, match=r"(?s)2 series.*Average.*`series`"):
         read_series(tmp_path)
     series = read_series(tmp_path, Overrides(series="1-3"))
     assert (series.phases_percent.tolist(), series.times_s) == ([0, 25, 50], None)

@@ -152,7 +152,7 @@ def test_missing_geometry_and_timing_are_reported_asked_for_and_supplied(tmp_pat
     nrrd.write(str(path), RAMP, index_order="C")
     assert json.loads(cli("info", path, "--json"))["missing"] == ["spacing", "orientation"]
     assert "--plane" in cli("info", path)
-    with pytest.raises(InputError, match=r"bare\.nrrd.*--spacing.*--plane"):
+    with pytest.raises(InputError, match=r"bare\.nrrd.*`spacing_mm`.*`plane`"):
         require_geometry(read_series(path), True)
     require_geometry(read_series(path, Overrides(2)), False)
     series = read_series(path, Overrides((2, 3), 0.2, "sagittal"))

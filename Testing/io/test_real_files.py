@@ -87,7 +87,7 @@ def test_shrunken_colour_ultrasound_is_its_luminance_and_asks_for_spacing(data):
     path = data / "formats/pydicom/examples_ybr_color.dcm"
     series, colour = read_series(path), pydicom.dcmread(path).pixel_array[20]
     assert np.abs(series.images[20].data[0] - colour[..., 0].astype(float)).mean() < 1
-    with pytest.raises(InputError, match="--spacing"):
+    with pytest.raises(InputError, match="`spacing_mm`"):
         require_geometry(series, need_orientation=False)
 
 

@@ -46,8 +46,8 @@ def test_every_spelling_gives_the_same_trace(trace, text):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("time,x\n0,1.5\n1,2\n2,1\n", "--time-unit"),
-        ("x,y\n3,1.5\n1,2\n2,1\n", "--interval"),
+        ("time,x\n0,1.5\n1,2\n2,1\n", "`time_unit`"),
+        ("x,y\n3,1.5\n1,2\n2,1\n", "`interval_s`"),
         ("time,x\n0,1.5\n0.2,about 2\n0.4,1\n", "line 3.*about 2"),
         ("time,x\n#DIV/0!,1.5\n0.2,2\n0.4,1\n", "line 2.*DIV"),
         ("time,x\nnoon,1.5\nlater,2\nlast,3\n", "line 2.*noon"),

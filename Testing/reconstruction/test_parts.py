@@ -10,7 +10,7 @@ from scipy.spatial.transform import Rotation
 from motionmodel.imaging import Grid, Series, Volume
 from motionmodel.reconstruction import Volumes, find_breathing, reconstruct
 from motionmodel.reconstruction.diaphragm import Diaphragm
-from motionmodel.reconstruction.graph import Vertices, Weights, motion_weights, shortest_path, sort_by_graph
+from motionmodel.reconstruction.graph import EdgeWeights, Vertices, motion_weights, shortest_path, sort_by_graph
 from motionmodel.reconstruction.manifold import wave_kernel_signatures
 from motionmodel.reconstruction.quality import measure
 from motionmodel.reconstruction.showing import cross_plane, cut_count
@@ -55,7 +55,7 @@ def test_edge_weights_follow_the_equations_and_wrap_the_phase():
     first, second = vertex(0.95, 8.0, 0.2, [1.0, 2.0, np.nan]), vertex(0.05, 9.0, 0.7, [2.0, 5.0, 9.0])
     expected = {"phase": 0.1505, "amplitude": 0.6321, "height": 0.2212, "diaphragm": 2.0}
     for name, value in expected.items():
-        alone = Weights(**dict.fromkeys(expected, 0.0) | {name: 1.0})
+        alone = EdgeWeights(**dict.fromkeys(expected, 0.0) | {name: 1.0})
         assert motion_weights(first, second, alone)[0, 0] == pytest.approx(value, abs=1e-4)
 
 
@@ -85,7 +85,7 @@ def test_the_diaphragm_is_followed_at_any_brightness(gain, offset):
 
 
 def test_the_image_weight_cannot_suppress_the_motion(even):
-    weights = Weights(image=1e4)
+    weights = EdgeWeights(image=1e4)
     frames = sort_by_graph(even, Volumes(), lambda *_: None, weights).frames
     assert np.ptp(even.of_frames(even.depths_mm, frames), axis=0).min() > 5
 

@@ -166,10 +166,10 @@ def _label_map(path: Path, overrides: Overrides) -> list[Roi]:
                 layer = layer or (number if len(layers) > 1 else 0)
                 segments.append((name or f"segment-{int(number) + 1}", layers[int(layer)], value and int(value)))
     else:
-        stack = overridden(file.stack(), overrides)
-        if len(stack) > 1:
-            raise InputError(f"{path} holds {len(stack)} label maps.", "give the one for the image it was drawn on")
-        image = stack.read().images[0]
+        series = overridden(file.series(), overrides)
+        if len(series) > 1:
+            raise InputError(f"{path} holds {len(series)} label maps.", "give the one for the image it was drawn on")
+        image = series.read().images[0]
         values = np.unique(image.data[image.data != 0])
         if len(values) > MAX_ROIS or np.any(values % 1):
             raise InputError(f"{path} is not a label map of up to {MAX_ROIS} whole numbers.", "give a segmentation")

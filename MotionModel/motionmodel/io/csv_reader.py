@@ -32,7 +32,7 @@ _THOUSANDS_OR_DECIMAL = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 
 
 @dataclass(frozen=True, eq=False)
-class Table:
+class CsvTable:
     """Cells by column. ``names`` is None without a header, and ``lines`` numbers each row as an editor does."""
 
     path: Path
@@ -119,7 +119,7 @@ def _separator(lines: Sequence[str]) -> str:
     return max(scores, key=scores.__getitem__)
 
 
-def read_table(path: Path) -> Table:
+def read_table(path: Path) -> CsvTable:
     """Find the block of rows with numbers in a text file, and the header above it."""
     text = read_text(path)
     check_limit(path, text.count("\n"), MAX_ROWS, "lines")
@@ -149,7 +149,7 @@ def read_table(path: Path) -> Table:
             columns[column] = [cell.removesuffix(match[2]).strip() for cell in cells]
     kept = [column for column in range(width) if any(columns[column])]
     names = names and [names[column] for column in kept]
-    return Table(path, names, [columns[column] for column in kept], [line for line, _ in body], separator)
+    return CsvTable(path, names, [columns[column] for column in kept], [line for line, _ in body], separator)
 
 
 def _first_data_row(path: Path, rows: list[list[str]]) -> tuple[int, int]:

@@ -22,7 +22,7 @@ _LISTED = 40
 
 
 @dataclass(frozen=True)
-class Choice:
+class SeriesOption:
     """A series, and the ``name`` by which ``Overrides.series`` selects it."""
 
     name: str
@@ -33,7 +33,7 @@ class Choice:
 class SeveralSeriesError(InputError):
     """A folder holds several series, and the user has not said which to read."""
 
-    def __init__(self, path: Path, choices: Sequence[Choice], problem: str) -> None:
+    def __init__(self, path: Path, choices: Sequence[SeriesOption], problem: str) -> None:
         lines = [f"  {choice.name}: {choice.summary}" for choice in choices[:_LISTED]]
         lines += [f"  and {len(choices) - _LISTED} more"] if len(choices) > _LISTED else []
         super().__init__("\n".join([f"{path} {problem}:", *lines, ""]), give("series", "the name of one"))
@@ -49,9 +49,9 @@ def open_folder(path: Path, wanted: str | None, progress: Progress) -> LazySerie
         from motionmodel.io.dicom.series import DicomFolder
 
         folder = DicomFolder(path, dicom, progress)
-        if wanted is not None and (stack := folder.named(str(wanted))):
-            return stack
-        choices = [Choice(*entry) for entry in folder.choices()]
+        if wanted is not None and (series := folder.named(str(wanted))):
+            return series
+        choices = [SeriesOption(*entry) for entry in folder.choices()]
     choices += _file_choices(path, [file for file in files if formats[file] not in (None, "dicom")], progress)
     if not choices:
         raise InputError(f"{path} holds no image.", f"give files of one of {readable_formats()}")
@@ -83,7 +83,7 @@ def files_below(path: Path) -> list[Path]:
     return sorted(filter(Path.is_file, found), key=lambda file: re.sub(r"\d+", lambda n: n[0].zfill(20), str(file)))
 
 
-def _file_choices(path: Path, files: list[Path], progress: Progress) -> list[Choice]:
+def _file_choices(path: Path, files: list[Path], progress: Progress) -> list[SeriesOption]:
     """Files of one folder whose names differ only in numbers make one series, if their images fit together."""
     groups: dict[tuple, dict[Path, LazySeries]] = defaultdict(dict)
     for index, file in enumerate(files):
@@ -91,57 +91,57 @@ def _file_choices(path: Path, files: list[Path], progress: Progress) -> list[Cho
         if file.name.lower().endswith(".seg.nrrd"):
             continue
         try:
-            stack = open_file(file).stack()
+            series = open_file(file).series()
         except FieldError:
             continue
-        grid = stack.grids[0]
+        grid = series.grids[0]
         pattern = re.sub(r"\d+([-_ ]?(sag|cor|ax|tra)[a-z]*)?", "", file.name.lower())
-        groups[file.parent, pattern, grid.is_slice or grid.size][file] = stack
+        groups[file.parent, pattern, grid.is_slice or grid.size][file] = series
     choices = []
     for group in groups.values():
         for members in [list(group)] if _belong_together(list(group.values())) else [[file] for file in group]:
-            stacks = [group[file] for file in members]
-            size = "×".join(map(str, stacks[0].grids[0].size))
-            summary = f"{sum(map(len, stacks))} × {size}" + (f", in {len(members)} files" if members[1:] else "")
+            parts = [group[file] for file in members]
+            size = "×".join(map(str, parts[0].grids[0].size))
+            summary = f"{sum(map(len, parts))} × {size}" + (f", in {len(members)} files" if members[1:] else "")
             name = members[0].relative_to(path).as_posix()
-            choices.append(Choice(name, summary, partial(_joined, path, stacks)))
+            choices.append(SeriesOption(name, summary, partial(_joined, path, parts)))
     return choices
 
 
-def _belong_together(stacks: list[LazySeries]) -> bool:
-    first = stacks[0].grids[0]
-    if len({stack.source.patient for stack in stacks}) > 1:
+def _belong_together(parts: list[LazySeries]) -> bool:
+    first = parts[0].grids[0]
+    if len({series.source.patient for series in parts}) > 1:
         return False
-    if all(stack.order is not None for stack in stacks):
+    if all(series.order is not None for series in parts):
         return True
-    if all(len(stack) == 1 for stack in stacks):
-        return first.is_slice or all(stack.grids[0].matches(first) for stack in stacks)
+    if all(len(series) == 1 for series in parts):
+        return first.is_slice or all(series.grids[0].matches(first) for series in parts)
     # Sequences belong together as the slices of one stack: alike, and set apart only along their normal.
-    depths = [float((stack.grids[0].origin - first.origin) @ first.normal) for stack in stacks]
+    depths = [float((series.grids[0].origin - first.origin) @ first.normal) for series in parts]
     moved = (Grid.build(first.size, first.spacing, first.origin + d * first.normal, first.direction) for d in depths)
-    aligned = all(stack.grids[0].matches(grid) for stack, grid in zip(stacks, moved, strict=True))
-    return first.is_slice and aligned and len(set(np.round(depths, 1))) == len(stacks)
+    aligned = all(series.grids[0].matches(grid) for series, grid in zip(parts, moved, strict=True))
+    return first.is_slice and aligned and len(set(np.round(depths, 1))) == len(parts)
 
 
-def _joined(path: Path, stacks: list[LazySeries]) -> LazySeries:
-    if len(stacks) == 1:
-        return stacks[0]
+def _joined(path: Path, parts: list[LazySeries]) -> LazySeries:
+    if len(parts) == 1:
+        return parts[0]
     shared: dict[tuple, Grid] = {}
-    grids = [shared.setdefault((g.size, g.affine.tobytes()), g) for stack in stacks for g in stack.grids]
+    grids = [shared.setdefault((g.size, g.affine.tobytes()), g) for series in parts for g in series.grids]
     check_limit(path, len(grids), MAX_IMAGES, "images")
     check_pixels(path, [sum(int(np.prod(grid.size)) for grid in grids)], 2)
 
     def load(progress: Progress) -> Iterator[np.ndarray]:
-        for index, stack in enumerate(stacks):
-            progress(READING, index / len(stacks))
-            yield from stack.load(silent)
+        for index, series in enumerate(parts):
+            progress(READING, index / len(parts))
+            yield from series.load(silent)
 
     def gathered(name: str) -> np.ndarray | None:
-        parts = [getattr(stack, name) for stack in stacks]
-        return None if any(part is None for part in parts) else np.concatenate(parts)
+        values = [getattr(series, name) for series in parts]
+        return None if any(part is None for part in values) else np.concatenate(values)
 
-    missing = frozenset().union(*(stack.source.missing for stack in stacks))
-    source = replace(stacks[0].source, name=str(path), missing=missing)
+    missing = frozenset().union(*(series.source.missing for series in parts))
+    source = replace(parts[0].source, name=str(path), missing=missing)
     times, order = gathered("times_s"), gathered("order")
     if times is not None and len(set(zip(grids, times, strict=True))) < len(grids):
         times = None

@@ -23,7 +23,7 @@ class ImageFile(ABC):
         self.path = path
 
     @abstractmethod
-    def stack(self) -> LazySeries:
+    def series(self) -> LazySeries:
         """Its images."""
 
     def field(self) -> ForwardField | None:

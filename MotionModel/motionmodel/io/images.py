@@ -43,7 +43,7 @@ def open_series(path: Path | str, overrides: Overrides = NO_OVERRIDES, progress:
     path = existing(path)
     if path.is_dir() or image_format(path) == "dicom":
         return overridden(open_folder(path, overrides.series, progress), overrides)
-    return overridden(open_file(path).stack(), overrides)
+    return overridden(open_file(path).series(), overrides)
 
 
 def read_series(path: Path | str, overrides: Overrides = NO_OVERRIDES, progress: Progress = silent) -> Series:
@@ -60,18 +60,18 @@ def read_cine(path: Path | str, overrides: Overrides = NO_OVERRIDES, progress: P
     return StreamedSeries.of(_with_notes_logged(open_series(path, overrides, progress)), progress)
 
 
-def _with_notes_logged(stack: LazySeries) -> LazySeries:
-    for note in stack.notes:
+def _with_notes_logged(series: LazySeries) -> LazySeries:
+    for note in series.notes:
         logging.getLogger(__name__).warning(note)
-    return stack
+    return series
 
 
 def read_volume(path: Path | str, overrides: Overrides = NO_OVERRIDES, progress: Progress = silent) -> Volume:
     """Read a single 3D or 2D image."""
-    stack = _with_notes_logged(open_series(path, replace(overrides, interval_s=None), progress))
-    if len(stack) > 1:
-        raise InputError(f"{path} holds {len(stack)} images, and one is needed here.", "give a single volume or slice")
-    return stack.read(progress).images[0]
+    series = _with_notes_logged(open_series(path, replace(overrides, interval_s=None), progress))
+    if len(series) > 1:
+        raise InputError(f"{path} holds {len(series)} images, and one is needed here.", "give a single volume or slice")
+    return series.read(progress).images[0]
 
 
 def require_geometry(series: Series | Volume, need_orientation: bool = True) -> None:
@@ -82,7 +82,8 @@ def require_geometry(series: Series | Volume, need_orientation: bool = True) -> 
     }
     lacking = [what for what in asks if what in series.source.missing and (need_orientation or what == "spacing")]
     if lacking:
-        cause = f"{series.source.name} gives no usable {' or '.join(lacking)}{', and both are needed' * (len(lacking) - 1)}."
+        both = ", and both are needed" if len(lacking) > 1 else ""
+        cause = f"{series.source.name} gives no usable {' or '.join(lacking)}{both}."
         raise InputError(cause, *(asks[what] for what in lacking))
 
 

@@ -11,6 +11,7 @@ import SimpleITK as sitk
 
 from motionmodel.errors import InputError
 from motionmodel.imaging import ForwardField, Grid, Source
+from motionmodel.imaging.itk import to_image
 from motionmodel.io.image_files import ImageFile, open_file
 from motionmodel.io.layouts import is_plus, plus_recording, trackrad_or_plain
 from motionmodel.io.lazy_series import RAS_TO_LPS, FieldError, LazySeries, checked_grid, grey, on_one_grid
@@ -21,13 +22,6 @@ from motionmodel.progress import Progress, silent
 _META_KINDS = {"CHAR": "i1", "SHORT": "i2", "INT": "i4", "LONG": "i4", "LONG_LONG": "i8", "FLOAT": "f4", "DOUBLE": "f8"}
 _NIFTI_PADDING_BYTES = 512
 _NIFTI_TIME_UNITS = (8, 16, 24)
-
-
-def array_of(image: sitk.Image) -> np.ndarray:
-    """The image's own memory as a writable array that keeps the image alive."""
-    view = sitk.GetArrayViewFromImage(image)
-    interface = view.__array_interface__ | {"data": (view.ctypes.data, False)}
-    return np.asarray(SimpleNamespace(__array_interface__=interface, image=image))
 
 
 def _is_sheared(grid: Grid) -> bool:
@@ -67,7 +61,7 @@ class _ItkFile(ImageFile):
     def _pixels(self, progress: Progress) -> Iterable[np.ndarray]:
         """(k, j, i, components) for each time point."""
         with parsing(self.path, self._title):
-            return array_of(self._reader.Execute()).reshape(self.count, *self.grid.shape, self.components)
+            return sitk.GetArrayFromImage(self._reader.Execute()).reshape(self.count, *self.grid.shape, self.components)
 
     def _arrays(self, progress: Progress) -> Iterable[np.ndarray]:
         """Components that are not colours are taken for time points."""
@@ -80,7 +74,7 @@ class _ItkFile(ImageFile):
         (vectors,) = self._pixels(silent)
         return ForwardField(np.ascontiguousarray(vectors, np.float32), self.grid)
 
-    def stack(self) -> LazySeries:
+    def series(self) -> LazySeries:
         if self._is_field or (self.components > 1 and self.count > 1 and not self._is_colour):
             raise FieldError(self.path, self.grid)
         count = self.count if self._is_colour else self.count * self.components
@@ -126,10 +120,10 @@ class MetaFile(_ItkFile):
         payload, dtype = self._payload
         return payload.arrays(dtype, (*self.grid.shape, self.components), progress)
 
-    def stack(self) -> LazySeries:
-        stack = super().stack()
+    def series(self) -> LazySeries:
+        series = super().series()
         with parsing(self.path, "a PLUS recording"):
-            return plus_recording(stack, self.header) if is_plus(self.header) else trackrad_or_plain(stack, self.path)
+            return plus_recording(series, self.header) if is_plus(self.header) else trackrad_or_plain(series, self.path)
 
 
 class NiftiFile(_ItkFile):
@@ -154,25 +148,21 @@ class NiftiFile(_ItkFile):
                 return affine
         return super()._affine()
 
-    def stack(self) -> LazySeries:
-        stack = super().stack()
+    def series(self) -> LazySeries:
+        series = super().series()
         # Writers put 1 in the time step when they know none, whatever unit they give.
         timed = int(self.header["xyzt_units"]) & 0x38 in _NIFTI_TIME_UNITS
         if self.count > 1 and timed and 0 < float(self.header["pixdim[4]"]) != 1:
-            return replace(stack, times_s=np.arange(len(stack)) * round(self._reader.GetSpacing()[3], 7))
-        return stack
+            return replace(series, times_s=np.arange(len(series)) * round(self._reader.GetSpacing()[3], 7))
+        return series
 
 
 def write_image(path: Path, array: np.ndarray, grid: Grid, source: Source, compress: bool) -> None:
     """Write (k, j, i) or (k, j, i, 3) in the format of the suffix. Neither format has a place for the source."""
     if path.suffix != ".mha" and _is_sheared(grid):
         raise InputError(f"{path.name}: NIfTI readers would straighten this tilted image.", "write it as .nrrd")
-    image = sitk.GetImageFromArray(array.view(np.uint8) if array.dtype == bool else array, isVector=array.ndim == 4)
-    image.SetSpacing(grid.spacing.tolist())
-    image.SetOrigin(grid.origin.tolist())
-    image.SetDirection(grid.direction.ravel().tolist())
     try:
-        sitk.WriteImage(image, str(path), compress and array.dtype.kind != "f", 1)
+        sitk.WriteImage(to_image(array, grid), str(path), compress and array.dtype.kind != "f", 1)
         open_file(path)  # ITK does not notice every failed write.
     except (RuntimeError, InputError) as error:
         raise InputError(f"{path.name} could not be written.", "check the space left on the disk") from error

@@ -20,37 +20,37 @@ def is_plus(header: Mapping[str, Any]) -> bool:
     return "Seq_Frame0000_Timestamp" in header
 
 
-def plus_recording(stack: LazySeries, header: Mapping[str, Any]) -> LazySeries:
+def plus_recording(series: LazySeries, header: Mapping[str, Any]) -> LazySeries:
     """PLUS stamps each frame in the header. Its images lie in the probe's space, and 1 mm means uncalibrated."""
-    if len(stack) == 1 and not stack.grids[0].is_slice and "Seq_Frame0001_Timestamp" in header:
-        stack = as_frames(stack, 2)
-    missing = {"orientation", "spacing"} if np.all(stack.grids[0].spacing[:2] == 1) else {"orientation"}
-    stack = replace(stack, source=replace(stack.source, modality="US", missing=frozenset(missing)))
-    prefixes = [f"Seq_Frame{index:04}_" for index in range(len(stack))]
+    if len(series) == 1 and not series.grids[0].is_slice and "Seq_Frame0001_Timestamp" in header:
+        series = as_frames(series, 2)
+    missing = {"orientation", "spacing"} if np.all(series.grids[0].spacing[:2] == 1) else {"orientation"}
+    series = replace(series, source=replace(series.source, modality="US", missing=frozenset(missing)))
+    prefixes = [f"Seq_Frame{index:04}_" for index in range(len(series))]
     valid = [
         n for n, key in enumerate(prefixes) if header.get(key + "ImageStatus", header.get(key + "Status")) != "INVALID"
     ]
     if not valid:
-        raise damaged(stack.source.name, "all its frames are marked invalid")
-    if len(valid) < len(stack):
-        stack = stack.taken(valid).noted(f"{len(stack) - len(valid)} frames are marked invalid, and are left out.")
-    return with_times(stack, np.array([header[prefixes[index] + "Timestamp"] for index in valid], float))
+        raise damaged(series.source.name, "all its frames are marked invalid")
+    if len(valid) < len(series):
+        series = series.taken(valid).noted(f"{len(series) - len(valid)} frames are marked invalid, and are left out.")
+    return with_times(series, np.array([header[prefixes[index] + "Timestamp"] for index in valid], float))
 
 
-def trackrad_or_plain(stack: LazySeries, path: Path) -> LazySeries:
+def trackrad_or_plain(series: LazySeries, path: Path) -> LazySeries:
     """TrackRAD puts time on the first axis of a MetaImage, and the frame rate in its case's folder."""
-    if len(stack) > 1 or stack.grids[0].is_slice:
-        return stack
+    if len(series) > 1 or series.grids[0].is_slice:
+        return series
     parents = path.resolve().parents
     cases = [parents[n + 1] for n in range(min(2, len(parents) - 1)) if parents[n].name in ("images", "targets")]
     rates = [folder / FRAME_RATE_FILE for folder in (parents[0], *cases) if (folder / FRAME_RATE_FILE).is_file()]
     if not rates and not re.fullmatch(r"[A-Z]_\d+_(frames|labels)\d*", path.stem):
-        return stack
-    stack = replace(as_frames(stack, 0), source=replace(stack.source, modality="MR"))
+        return series
+    series = replace(as_frames(series, 0), source=replace(series.source, modality="MR"))
     if not rates:
-        return stack
+        return series
     with parsing(rates[0], "JSON for a frame rate"):
         rate = float(json.loads(read_text(rates[0])))
     if not 0 < rate < 1e4:
         raise InputError(f"{rates[0]} gives a frame rate of {rate}.", "put the frames per second in it")
-    return replace(stack, times_s=np.arange(len(stack)) / rate)
+    return replace(series, times_s=np.arange(len(series)) / rate)

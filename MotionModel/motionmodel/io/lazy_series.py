@@ -16,6 +16,7 @@ from motionmodel.imaging.volume import Source, Volume
 from motionmodel.io.limits import MAX_IMAGE_VOXELS, MAX_IMAGES, check_limit, damaged
 from motionmodel.io.overrides import Overrides
 from motionmodel.progress import Progress, silent
+from motionmodel.imaging.reprs import short_repr
 
 RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
 SECONDS = {
@@ -59,6 +60,8 @@ class LazySeries:
     phases_percent: np.ndarray | None = None
     notes: tuple[str, ...] = ()
     order: np.ndarray | None = None
+
+    __repr__ = short_repr
 
     def __len__(self) -> int:
         return len(self.grids)
@@ -129,6 +132,16 @@ def grey(colour: np.ndarray) -> np.ndarray:
     return result
 
 
+def interpolated(slices: Sequence[np.ndarray] | np.ndarray, depths: np.ndarray, levels: np.ndarray) -> np.ndarray:
+    """Parallel ``slices`` at rising ``depths``, interpolated linearly at ``levels``, in their own dtype."""
+    result = np.empty((len(levels), *slices[0].shape), np.result_type(*{image.dtype for image in slices}))
+    for level, place in enumerate(np.interp(levels, depths, np.arange(len(depths)))):
+        below, share = int(place), place % 1
+        blend = slices[below] * (1 - share) + slices[below + 1] * share if share else slices[below]
+        result[level] = np.rint(blend) if share and result.dtype.kind != "f" else blend
+    return result
+
+
 def checked_grid(path: Path | str, size: Sequence[int], affine: np.ndarray) -> Grid:
     """A grid from a header, which may be lying."""
     i, j, k = (int(count) for count in size)
@@ -151,44 +164,44 @@ def on_one_grid(grid: Grid, count: int, load: _Load, source: Source) -> LazySeri
     return LazySeries([turned] * count, lambda progress: (array.transpose(order) for array in load(progress)), source)
 
 
-def as_frames(stack: LazySeries, axis: int) -> LazySeries:
+def as_frames(lazy: LazySeries, axis: int) -> LazySeries:
     """A single 3D image whose ``axis`` (0 for i, 2 for k) is really time."""
-    grid = stack.grids[0]
+    grid = lazy.grids[0]
     i, j, k = (1 if index == axis else count for index, count in enumerate(grid.size))
 
     def load(progress: Progress) -> np.ndarray:
-        (whole,) = stack.load(progress)
+        (whole,) = lazy.load(progress)
         return np.expand_dims(np.moveaxis(whole, 2 - axis, 0), 3 - axis)
 
-    return on_one_grid(Grid((i, j, k), grid.affine), grid.size[axis], load, stack.source)
+    return on_one_grid(Grid((i, j, k), grid.affine), grid.size[axis], load, lazy.source)
 
 
-def with_times(stack: LazySeries, times_s: np.ndarray) -> LazySeries:
+def with_times(lazy: LazySeries, times_s: np.ndarray) -> LazySeries:
     """Images of one place, in order of their stamps. A few repeated stamps are repeated frames, and are dropped."""
-    if len(times_s) != len(stack) or not np.all(np.abs(times_s) < 1e12):
-        raise damaged(stack.source.name, f"its {len(stack)} images do not each have one valid time")
+    if len(times_s) != len(lazy) or not np.all(np.abs(times_s) < 1e12):
+        raise damaged(lazy.source.name, f"its {len(lazy)} images do not each have one valid time")
     distinct, first = np.unique(times_s, return_index=True)
-    if len(distinct) < 0.8 * len(stack):
-        return stack.noted("Many images share a time stamp, so the stamps are not used.")
-    if len(distinct) < len(stack):
-        stack = stack.noted(f"{len(stack) - len(distinct)} images repeat an earlier time stamp, and are left out.")
-    return replace(stack, times_s=times_s).taken(first)
+    if len(distinct) < 0.8 * len(lazy):
+        return lazy.noted("Many images share a time stamp, so the stamps are not used.")
+    if len(distinct) < len(lazy):
+        lazy = lazy.noted(f"{len(lazy) - len(distinct)} images repeat an earlier time stamp, and are left out.")
+    return replace(lazy, times_s=times_s).taken(first)
 
 
-def overridden(stack: LazySeries, overrides: Overrides) -> LazySeries:
-    """The stack with what the user said in place of what the file said."""
+def overridden(lazy: LazySeries, overrides: Overrides) -> LazySeries:
+    """The series with what the user said in place of what the file said."""
     if overrides.interval_s is not None:
-        if len(stack) == 1 and not stack.grids[0].is_slice:
-            stack = as_frames(stack, 2)
-        stack = replace(stack, times_s=np.arange(len(stack)) * overrides.interval_s)
+        if len(lazy) == 1 and not lazy.grids[0].is_slice:
+            lazy = as_frames(lazy, 2)
+        lazy = replace(lazy, times_s=np.arange(len(lazy)) * overrides.interval_s)
     if not overrides.spacings and overrides.plane is None:
-        return stack
-    changed = {grid: _overridden_grid(grid, stack.source, overrides) for grid in set(stack.grids)}
+        return lazy
+    changed = {grid: _overridden_grid(grid, lazy.source, overrides) for grid in set(lazy.grids)}
     if len(changed) > 1 and overrides.plane and any(grid.plane != overrides.plane for grid in changed):
-        raise InputError(f"{stack.source.name} has several planes, so no one plane can apply to it.", omit("plane"))
+        raise InputError(f"{lazy.source.name} has several planes, so no one plane can apply to it.", omit("plane"))
     given = {name for name, value in (("spacing", overrides.spacings), ("orientation", overrides.plane)) if value}
-    source = replace(stack.source, missing=stack.source.missing - given)
-    return replace(stack, grids=[changed[grid] for grid in stack.grids], source=source)
+    source = replace(lazy.source, missing=lazy.source.missing - given)
+    return replace(lazy, grids=[changed[grid] for grid in lazy.grids], source=source)
 
 
 def _overridden_grid(grid: Grid, source: Source, overrides: Overrides) -> Grid:

@@ -169,24 +169,24 @@ class NrrdFile(ImageFile):
             vectors *= self._to_lps
         return ForwardField(vectors, self.grid)
 
-    def stack(self) -> LazySeries:
+    def series(self) -> LazySeries:
         if self._is_field:
             raise FieldError(self.path, self.grid)
-        stack = self.layers()
+        series = self.layers()
         with parsing(self.path, "NRRD"):
             if is_plus(self.header):
-                return plus_recording(stack, self.header)
-            stack = self._indexed(stack)
+                return plus_recording(series, self.header)
+            series = self._indexed(series)
             for key in ("times_s", "phases_percent", "order"):
                 if key in self._ours:
-                    stack = replace(stack, **{key: np.array(self._ours[key], float).reshape(len(stack))})  # type: ignore[arg-type]
-            return stack
+                    series = replace(series, **{key: np.array(self._ours[key], float).reshape(len(series))})  # type: ignore[arg-type]
+            return series
 
-    def _indexed(self, stack: LazySeries) -> LazySeries:
+    def _indexed(self, series: LazySeries) -> LazySeries:
         """Add the times or phases of the list axis."""
         axis, header = self._list, self.header
         if axis is None:
-            return stack
+            return series
         label, unit = (header.get(key, [""] * len(self.sizes))[axis].strip().lower() for key in ("labels", "units"))
         if "MultiVolume.FrameLabels" in header:
             words = header["MultiVolume.FrameLabels"].split(",")
@@ -197,13 +197,13 @@ class NrrdFile(ImageFile):
         if words and all(word.endswith("%") for word in words):
             words, unit = [word.rstrip("%") for word in words], "%"
         if not words and unit in SECONDS and (step := header.get("spacings", [0] * len(self.sizes))[axis]) > 0:
-            return with_times(stack, np.arange(len(stack)) * step * SECONDS[unit])
+            return with_times(series, np.arange(len(series)) * step * SECONDS[unit])
         if words and unit == "%":
-            return replace(stack, phases_percent=np.array(words, float).reshape(len(stack)))
+            return replace(series, phases_percent=np.array(words, float).reshape(len(series)))
         # Slicer's unit stays at seconds when a user renames the index to phase or frame.
         if words and unit in SECONDS and label not in ("phase", "frame", "index"):
-            return with_times(stack, np.array(words, float) * SECONDS[unit])
-        return stack
+            return with_times(series, np.array(words, float) * SECONDS[unit])
+        return series
 
 
 def our_fields(source: Source, **arrays: np.ndarray | None) -> dict[str, str]:

@@ -1,4 +1,8 @@
-"""The bytes of pixels that follow a header."""
+"""The bytes of pixels that follow a header, read one image at a time.
+
+pynrrd and SimpleITK read a whole file, and hold two copies or more while they unpack it. SimpleITK also returns wrong
+pixels, with no error, from a packed MetaImage that is damaged or does not state its packed size.
+"""
 
 import math
 import zlib
@@ -48,6 +52,9 @@ class Payload:
         total = 0
         with self.path.open("rb") as file, parsing(self.path, "packed data"):
             file.seek(self.offset)
+            if not self.packed:
+                yield from iter(lambda: file.read(_CHUNK_BYTES), b"")
+                return
             unpacker = zlib.decompressobj(_GZIP_OR_ZLIB)
             while not (unpacker.eof and total >= self.size):
                 pending = unpacker.unused_data if unpacker.eof else unpacker.unconsumed_tail
@@ -60,31 +67,18 @@ class Payload:
                 yield chunk
 
     def arrays(self, dtype: np.dtype, shape: Sequence[int], progress: Progress) -> Iterator[np.ndarray]:
-        """As many arrays of ``shape`` as it holds, each read or unpacked straight into its own memory."""
-        size = math.prod(shape) * dtype.itemsize
-        for memory in (self._unpacked if self.packed else self._raw)(size, progress):
-            array = memory.view(dtype).reshape(shape)
-            yield array if dtype.isnative else array.byteswap(inplace=True).view(dtype.newbyteorder("="))
-
-    def _raw(self, size: int, progress: Progress) -> Iterator[np.ndarray]:
-        with self.path.open("rb") as file:
-            file.seek(self.offset)
-            for start in range(0, self.size, size):
-                progress(READING, start / self.size)
-                if file.readinto((memory := np.empty(size, np.uint8)).data) < size:
-                    raise cut_short(self.path)
-                yield memory
-
-    def _unpacked(self, size: int, progress: Progress) -> Iterator[np.ndarray]:
-        chunks, left = self._chunks(), memoryview(b"")
+        """As many arrays of ``shape`` as it holds, each in its own memory."""
+        size, chunks, left = math.prod(shape) * dtype.itemsize, filter(None, self._chunks()), memoryview(b"")
         for start in range(0, self.size, size):
             memory, done = np.empty(size, np.uint8), 0
             while done < size:
                 progress(READING, (start + done) / self.size)
-                left = left or memoryview(next(chunks))
+                if not (left := left or memoryview(next(chunks, b""))):
+                    raise cut_short(self.path)
                 part, left = left[: size - done], left[size - done :]
                 memory.data[done : done + len(part)] = part
                 done += len(part)
             if start + size == self.size:
                 deque(chunks, maxlen=0)  # The checksum comes last.
-            yield memory
+            array = memory.view(dtype).reshape(shape)
+            yield array if dtype.isnative else array.byteswap(inplace=True).view(dtype.newbyteorder("="))

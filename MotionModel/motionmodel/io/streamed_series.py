@@ -20,8 +20,8 @@ KEPT_PIXELS = 2**26
 class _Images(Sequence[Volume]):
     """The first ``kept`` images are in memory. Going past them reads the rest; doing so again reads all anew."""
 
-    def __init__(self, stack: LazySeries, kept: int) -> None:
-        self._stack, images = stack, stack.images()
+    def __init__(self, series: LazySeries, kept: int) -> None:
+        self._stack, images = series, series.images()
         self._kept = list(islice(images, kept))
         self._rest: Iterator[Volume] | None = images
 
@@ -39,20 +39,20 @@ class _Images(Sequence[Volume]):
         return next(islice(self, range(len(self))[index], None))
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class StreamedSeries(Series):
     """A series that tells where its images lie from the ``outline`` of their headers, without reading them."""
 
     outline: Series = field(kw_only=True)
 
     @classmethod
-    def of(cls, stack: LazySeries, progress: Progress) -> Series:
+    def of(cls, series: LazySeries, progress: Progress) -> Series:
         """One that is short, or 3D, is read whole."""
-        kept = max(1, KEPT_PIXELS // math.prod(stack.grids[0].size))
-        if len(stack) <= kept or not stack.grids[0].is_slice:
-            return stack.read(progress)
-        outline = stack.outline()
-        return cls(_Images(stack, kept), outline.times_s, outline.phases_percent, outline=outline)
+        kept = max(1, KEPT_PIXELS // math.prod(series.grids[0].size))
+        if len(series) <= kept or not series.grids[0].is_slice:
+            return series.read(progress)
+        outline = series.outline()
+        return cls(_Images(series, kept), outline.times_s, outline.phases_percent, outline=outline)
 
     @property
     def positions(self) -> list[np.ndarray]:

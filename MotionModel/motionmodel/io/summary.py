@@ -46,14 +46,14 @@ def summarise(
         is_points = "label" in heads and not heads & {"time", "frame"}
         return _ALWAYS | (_landmarks(path) if is_points else _trace(path, time_unit, overrides.interval_s))
     try:
-        stack = open_series(path, overrides, progress)
+        series = open_series(path, overrides, progress)
     except SeveralSeriesError as error:
         return _ALWAYS | {"kind": "several", "series": {choice.name: choice.summary for choice in error.choices}}
     except FieldError as error:
         return _ALWAYS | {"kind": "field"} | _extent(error.grid)
-    outline = stack.outline()
+    outline = series.outline()
     ambiguous = not (outline.images[0].is_oriented or "orientation" in outline.source.missing)
-    return describe(outline) | {"notes": [*stack.notes, *[_AXIAL_OR_UNKNOWN] * ambiguous]}
+    return describe(outline) | {"notes": [*series.notes, *[_AXIAL_OR_UNKNOWN] * ambiguous]}
 
 
 def _extent(grid: Grid) -> dict[str, Any]:

@@ -10,10 +10,11 @@ import numpy as np
 
 from motionmodel.errors import InputError, give, run
 from motionmodel.io.atomic import atomic_file
-from motionmodel.io.csv_reader import CLOCK, FORMULA_STARTS, NUMBER, Table, read_table, unique, words
+from motionmodel.io.csv_reader import CLOCK, FORMULA_STARTS, NUMBER, CsvTable, read_table, unique, words
 from motionmodel.io.image_files import refuse_image
 from motionmodel.io.lazy_series import DAY_S, SECONDS
 from motionmodel.io.overrides import Overrides
+from motionmodel.imaging.reprs import short_repr
 
 _TIME_WORDS = {"t", "time", "times", "timestamp", "timestamps", "datetime", "elapsed", "zeit", "temps", "tiempo"}
 _COUNTER_WORDS = {"frame", "frames", "index", "idx", "sample", "row", "id", "no", "nr", "number", "unnamed"}
@@ -26,7 +27,7 @@ class UntimedError(InputError):
 
 
 @dataclass(frozen=True, eq=False)
-class Trace:
+class SurrogateTrace:
     """Finite ``values`` (n, m) at strictly increasing ``times_s`` (n,). ``notes`` say what reading had to mend."""
 
     times_s: np.ndarray
@@ -34,8 +35,10 @@ class Trace:
     names: tuple[str, ...]
     notes: tuple[str, ...] = ()
 
+    __repr__ = short_repr
 
-def read_trace(path: Path | str, time_unit: str | None = None, interval_s: float | None = None) -> Trace:
+
+def read_trace(path: Path | str, time_unit: str | None = None, interval_s: float | None = None) -> SurrogateTrace:
     """Read a table of a time column and value columns. Counters and text columns are passed over.
 
     Rows keep their order and their times. A stamp that does not advance and a missing value are mended from
@@ -71,24 +74,24 @@ def read_trace(path: Path | str, time_unit: str | None = None, interval_s: float
         scale = 1.0 if _is_clock(table, time) else _seconds_per_unit(table, names[time], stamps, time_unit)
         times = _advancing(table, stamps, notes) * scale
     labels = unique(names[column] or f"value{number + 1}" for number, column in enumerate(columns))
-    return Trace(times.round(9), _held(table, values, notes), labels, tuple(notes))
+    return SurrogateTrace(times.round(9), _held(table, values, notes), labels, tuple(notes))
 
 
-def _is_clock(table: Table, column: int) -> bool:
+def _is_clock(table: CsvTable, column: int) -> bool:
     return bool(CLOCK.fullmatch(table.columns[column][0]))
 
 
-def _rises(table: Table, column: int, share: float = 0.8) -> bool:
+def _rises(table: CsvTable, column: int, share: float = 0.8) -> bool:
     if _is_clock(table, column):
         return True
     return int(np.sum(np.diff(table.numbers(column)) > 0)) >= share * (len(table.lines) - 1)
 
 
-def _is_second_time(table: Table, column: int, name: str) -> bool:
+def _is_second_time(table: CsvTable, column: int, name: str) -> bool:
     return bool(set(words(name)) & _TIME_WORDS) and _rises(table, column)
 
 
-def _time_column(table: Table, numeric: list[int], names: list[str]) -> int | None:
+def _time_column(table: CsvTable, numeric: list[int], names: list[str]) -> int | None:
     named = [column for column, name in enumerate(names) if set(words(name)) & _TIME_WORDS]
     if named and not set(named) & set(numeric):
         return named[0]  # Reading it says which cell is not a time.
@@ -103,7 +106,7 @@ def _time_column(table: Table, numeric: list[int], names: list[str]) -> int | No
     return time
 
 
-def _stamps(table: Table, column: int) -> np.ndarray:
+def _stamps(table: CsvTable, column: int) -> np.ndarray:
     """A time column as numbers. Clock times become seconds from the first row."""
     if not _is_clock(table, column):
         return table.numbers(column)
@@ -125,7 +128,7 @@ def _stamps(table: Table, column: int) -> np.ndarray:
     return np.unwrap(stamps - stamps[0], period=DAY_S)
 
 
-def _seconds_per_unit(table: Table, name: str, stamps: np.ndarray, time_unit: str | None) -> float:
+def _seconds_per_unit(table: CsvTable, name: str, stamps: np.ndarray, time_unit: str | None) -> float:
     if time_unit is not None and time_unit.lower() not in SECONDS:
         raise InputError(f"There is no unit of time called '{time_unit}'.", _GIVE_UNIT)
     if stated := [word for word in (time_unit and time_unit.lower(), *words(name)) if word and word in SECONDS]:
@@ -144,7 +147,7 @@ def _seconds_per_unit(table: Table, name: str, stamps: np.ndarray, time_unit: st
     )
 
 
-def _advancing(table: Table, stamps: np.ndarray, notes: list[str]) -> np.ndarray:
+def _advancing(table: CsvTable, stamps: np.ndarray, notes: list[str]) -> np.ndarray:
     """Place each row whose stamp is missing or goes back one usual step on, and a repeated stamp half a step."""
     if np.isnan(stamps[0]):
         raise table.error(0, "the first row has no time", "give it one, or remove the row")
@@ -165,7 +168,7 @@ def _advancing(table: Table, stamps: np.ndarray, notes: list[str]) -> np.ndarray
     return times
 
 
-def _held(table: Table, values: np.ndarray, notes: list[str]) -> np.ndarray:
+def _held(table: CsvTable, values: np.ndarray, notes: list[str]) -> np.ndarray:
     """Each missing value replaced by the one before it."""
     gaps = np.isnan(values)
     if gaps[0].any():

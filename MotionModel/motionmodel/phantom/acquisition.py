@@ -13,6 +13,7 @@ from motionmodel.imaging import Grid, Series
 from motionmodel.phantom.breaths import Breath
 from motionmodel.phantom.patient import CINE_NOISE, Patient
 from motionmodel.progress import Progress, silent
+from motionmodel.imaging.reprs import short_repr
 
 _NAVIGATOR = -1
 _FEWEST_SHARE = 0.6
@@ -81,6 +82,8 @@ class Acquisition:
 
     series: Series
     displacements: np.ndarray
+
+    __repr__ = short_repr
 
     def sorted_displacements(self, positions: Sequence[int], frames: np.ndarray) -> np.ndarray:
         """The truth (volumes, positions, 3) of ``frames`` (volumes, positions), counted within each position."""

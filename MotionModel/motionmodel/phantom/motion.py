@@ -18,7 +18,7 @@ from motionmodel.errors import InputError
 from motionmodel.phantom.breaths import DEPTH_LIMITS, Breath
 
 ANGLES = np.linspace(-np.pi, np.pi, 181)
-"""Directions in the axial plane, from L towards P, along which a ``Cavity`` is measured."""
+"""Directions in the axial plane, from L towards P, along which a ``BodyCavity`` is measured."""
 
 _STILL_AROUND_SPINE_MM = (25.0, 46.0)
 _MOST_DESCENT_MM = 70.0
@@ -33,7 +33,7 @@ def smoothstep(values: np.ndarray, start: float, end: float) -> np.ndarray:
 
 
 @dataclass(frozen=True, eq=False)
-class Cavity:
+class BodyCavity:
     """The inside of the body wall: ``radii[level, angle]`` in mm from the vertical line through ``centre`` (L, P).
 
     Levels are evenly spaced along S, and the end ones continue.
@@ -62,7 +62,7 @@ class SlidingMotion:
     """One patient's way of breathing. ``dome_mm`` and ``apex_mm`` are the S of the diaphragm's top and the lungs'."""
 
     def __init__(
-        self, cavity: Cavity, dome_mm: float, apex_mm: float, seed: int, amplitude_mm: float | None = None
+        self, cavity: BodyCavity, dome_mm: float, apex_mm: float, seed: int, amplitude_mm: float | None = None
     ) -> None:
         rng = np.random.default_rng([seed, 2])
         usual_amplitude = rng.uniform(13.0, 19.0)
@@ -98,7 +98,7 @@ class SlidingMotion:
     def _world(self, x: np.ndarray, y: np.ndarray, z: np.ndarray) -> np.ndarray:
         return np.stack([x + self.cavity.centre[0], y + self.cavity.centre[1], z], axis=-1)
 
-    def _freedom(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    def _mobility(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
         """0 in the spine and behind it, and 1 well away from it."""
         ahead = np.maximum(0.62 * self._back - y, 0)
         return smoothstep(np.sqrt(x * x + ahead * ahead), *_STILL_AROUND_SPINE_MM)
@@ -124,7 +124,7 @@ class SlidingMotion:
         descent = self.amplitude_mm * depth * (shape - under_heart)
         descent += self._loop_mm * float(breath.hysteresis) * (back + 0.5 * left)
         descent -= float(breath.drift_mm) * (1 - 0.2 * back - 0.2 * left)
-        descent *= self._freedom(x_dome, y_dome) * inside
+        descent *= self._mobility(x_dome, y_dome) * inside
         level = _fixed_point(z, lambda at: descent * self._profile(at)) if forwards else z + descent * self._profile(z)
         scale = self.cavity.radius(angle, level) / wall
         return x * scale, y * scale, level

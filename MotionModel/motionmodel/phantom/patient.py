@@ -38,6 +38,9 @@ class Patient:
         self.setup = np.eye(4)
         """The 4×4 LPS matrix from where the patient lay for the reference to where they lie now."""
 
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({len(self.landmarks)} landmarks, on {self.grid})"
+
     def with_setup(self, shift_mm: ArrayLike, rotation_degrees: ArrayLike = (0, 0, 0)) -> Self:
         """This patient on another day: turned about the tumour, by a rotation vector, and then shifted.
 

@@ -11,9 +11,9 @@ from motionmodel.imaging import Grid, Source, Volume
 from motionmodel.phantom import ultrasound
 from motionmodel.phantom.anatomy import TUMOUR_SITES, build_anatomy
 from motionmodel.phantom.breaths import EXHALE, Breath
-from motionmodel.phantom.canvas import tiled
 from motionmodel.phantom.motion import SlidingMotion, smoothstep
 from motionmodel.phantom.patient import Patient
+from motionmodel.phantom.tissue_map import tiled
 from motionmodel.phantom.tissues import MODALITIES, ORGANS, appearance
 
 
@@ -40,23 +40,23 @@ class Phantom(Patient):
                 raise InputError(f"There is no {kind} called '{choice}'.", f"choose from {', '.join(known)}")
         self.seed, self.contrast = seed, contrast
         self._anatomy = anatomy = build_anatomy(seed, tumour_site)
-        canvas, torso = anatomy.canvas, anatomy.torso
+        tissue_map, torso = anatomy.tissue_map, anatomy.torso
         values, texture = appearance(contrast, intensity_seed)
-        data = canvas.render(values) + texture[canvas.top] * tiled(anatomy.texture, canvas.grid.shape)
+        data = tissue_map.render(values) + texture[tissue_map.top] * tiled(anatomy.texture, tissue_map.grid.shape)
         if contrast == "ultrasound":
-            data = ultrasound.with_interfaces(data, canvas)
+            data = ultrasound.with_interfaces(data, tissue_map)
         super().__init__(
-            Volume(data, canvas.grid, Source("the phantom", MODALITIES[contrast])),
+            Volume(data, tissue_map.grid, Source("the phantom", MODALITIES[contrast])),
             SlidingMotion(torso.cavity, 0.0, torso.apex_mm + 10, seed, amplitude_mm),
             anatomy.landmarks,
             anatomy.tumour,
-            Grid.around(canvas.grid.corners, spacing_mm),
+            Grid.around(tissue_map.grid.corners, spacing_mm),
         )
 
     @cached_property
     def tissues(self) -> Volume:
         """The ``Tissue`` of each voxel of the reference."""
-        return Volume(self._anatomy.canvas.labels(), self.reference.grid)
+        return Volume(self._anatomy.tissue_map.labels(), self.reference.grid)
 
     def mask(self, organ: str, breath: Breath = EXHALE, grid: Grid | None = None) -> Volume:
         """1 inside an organ and 0 outside, at ``breath``. ``ORGANS`` has the names."""

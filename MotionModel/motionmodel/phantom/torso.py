@@ -6,8 +6,8 @@ import numpy as np
 import scipy
 
 from motionmodel.imaging import Grid
-from motionmodel.phantom.canvas import Canvas
-from motionmodel.phantom.motion import ANGLES, Cavity, smoothstep
+from motionmodel.phantom.motion import ANGLES, BodyCavity, smoothstep
+from motionmodel.phantom.tissue_map import TissueMap
 from motionmodel.phantom.tissues import Tissue
 
 _VOXEL_MM = 2.0
@@ -34,7 +34,7 @@ class Torso:
         outline = np.array([_HALF_WIDTH, _FRONT, _BACK]) * self.scale[[0, 1, 1], None]
         outline *= 1 + rng.normal(0, 0.012, outline.shape)
         self._outline = scipy.interpolate.PchipInterpolator(np.array(_LEVELS) * self.scale[2], outline, axis=1)
-        self.cavity = Cavity((0.0, 0.0), levels, self._radii(*self._outline(levels)))
+        self.cavity = BodyCavity((0.0, 0.0), levels, self._radii(*self._outline(levels)))
         self.apex_mm = 172 * float(self.scale[2])
 
     def _radii(self, half_width: np.ndarray, front: np.ndarray, back: np.ndarray) -> np.ndarray:
@@ -46,21 +46,21 @@ class Torso:
         """The P of the middle of the vertebral body at each S."""
         return (0.66 * self._outline(level)[2]).astype(np.float32)
 
-    def spread(self, canvas: Canvas, table: np.ndarray) -> np.ndarray:
+    def spread(self, tissue_map: TissueMap, table: np.ndarray) -> np.ndarray:
         """A table over levels and ``ANGLES`` at every voxel."""
-        x, y, _ = canvas.coordinates()
+        x, y, _ = tissue_map.coordinates()
         position = np.interp(np.arctan2(y, x), ANGLES, np.arange(len(ANGLES)))
         finer = np.linspace(0, len(ANGLES) - 1, 8 * (len(ANGLES) - 1) + 1)
         table = np.array([np.interp(finer, np.arange(len(ANGLES)), row) for row in table], np.float32)
         return table.take(np.rint(8 * position).astype(int), axis=1)
 
-    def beyond(self, canvas: Canvas, radii: np.ndarray) -> np.ndarray:
+    def beyond(self, tissue_map: TissueMap, radii: np.ndarray) -> np.ndarray:
         """How far each voxel is outside the surface with these radii."""
-        x, y, _ = canvas.coordinates()
-        distance = self.spread(canvas, radii)
+        x, y, _ = tissue_map.coordinates()
+        distance = self.spread(tissue_map, radii)
         return np.subtract(np.hypot(x, y), distance, out=distance)
 
-    def paint_wall(self, canvas: Canvas, outside: np.ndarray, lumps: np.ndarray) -> np.ndarray:
+    def paint_wall(self, tissue_map: TissueMap, outside: np.ndarray, lumps: np.ndarray) -> np.ndarray:
         """Paint all that lies ``outside`` the cavity. Returns points (n, 3) in the ribs."""
         levels, cavity = self.cavity.levels, self.cavity.radii
         height = (levels / self.scale[2])[:, None]
@@ -74,16 +74,16 @@ class Torso:
         muscle -= 5 * smoothstep(from_back, 2.0, 3.1)
         skin = muscle + self._fat_mm * (0.8 + 0.5 * smoothstep(height, 20, -150) * smoothstep(from_back, 0.5, 2.0))
 
-        canvas.paint(Tissue.MUSCLE, -outside)
-        past_muscle = self.beyond(canvas, muscle) + 0.8 * lumps
+        tissue_map.paint(Tissue.MUSCLE, -outside)
+        past_muscle = self.beyond(tissue_map, muscle) + 0.8 * lumps
         # A sheet of fat parts the deep muscles from the outer ones.
-        canvas.paint(Tissue.FAT, np.minimum(np.abs(past_muscle + 0.55 * outside - 9 + lumps) - 0.1, -past_muscle))
-        past_skin = self.beyond(canvas, skin)
-        canvas.paint(Tissue.SKIN, -past_skin - 2)
-        canvas.paint(Tissue.AIR, -past_skin)
-        return self._paint_ribs(canvas, outside, from_back)
+        tissue_map.paint(Tissue.FAT, np.minimum(np.abs(past_muscle + 0.55 * outside - 9 + lumps) - 0.1, -past_muscle))
+        past_skin = self.beyond(tissue_map, skin)
+        tissue_map.paint(Tissue.SKIN, -past_skin - 2)
+        tissue_map.paint(Tissue.AIR, -past_skin)
+        return self._paint_ribs(tissue_map, outside, from_back)
 
-    def _paint_ribs(self, canvas: Canvas, outside: np.ndarray, from_back: np.ndarray) -> np.ndarray:
+    def _paint_ribs(self, tissue_map: TissueMap, outside: np.ndarray, from_back: np.ndarray) -> np.ndarray:
         levels = self.cavity.levels[:, None]
         bone, cartilage = np.full((2, *self.cavity.radii.shape), 99.0)
         points = []
@@ -105,16 +105,16 @@ class Torso:
         past_sternum = np.maximum(np.abs(levels - 75 * self.scale[2]) - 75 * self.scale[2], 0)
         bone = np.minimum(bone, np.hypot(beside_sternum, past_sternum))
         depth = (outside - 6.5) ** 2
-        canvas.paint(Tissue.CARTILAGE, np.sqrt(self.spread(canvas, cartilage**2) + depth) - 4.2)
-        distance = np.sqrt(self.spread(canvas, bone**2) + depth)
-        canvas.paint(Tissue.BONE, distance - 4.8)
-        canvas.paint(Tissue.MARROW, distance - 2.7)
+        tissue_map.paint(Tissue.CARTILAGE, np.sqrt(self.spread(tissue_map, cartilage**2) + depth) - 4.2)
+        distance = np.sqrt(self.spread(tissue_map, bone**2) + depth)
+        tissue_map.paint(Tissue.BONE, distance - 4.8)
+        tissue_map.paint(Tissue.MARROW, distance - 2.7)
         return np.array(points)
 
-    def paint_spine(self, canvas: Canvas) -> np.ndarray:
+    def paint_spine(self, tissue_map: TissueMap) -> np.ndarray:
         """Paint the vertebrae, discs and cord. Returns the middles (n, 3) of some discs."""
-        box = canvas.box([(-48, 15, -999), (48, 150, 999)])
-        x, y, z = canvas.coordinates(box)
+        box = tissue_map.box([(-48, 15, -999), (48, 150, 999)])
+        x, y, z = tissue_map.coordinates(box)
         y = y - self.spine(z)
         radius = np.interp(z, (-200, 200), (19, 12.5)).astype(np.float32)
         from_disc = np.abs((z - self._first_disc_mm + _VERTEBRA_MM / 2) % _VERTEBRA_MM - _VERTEBRA_MM / 2)
@@ -126,11 +126,13 @@ class Torso:
         spinous = np.maximum(np.maximum(np.abs(x) - 3, np.abs(behind - 17) - 12), sloping - 7)
         transverse = np.maximum(np.hypot(behind - 4 - 0.2 * np.abs(x), from_disc - 9) - 4.5, np.abs(x) - 28)
         vertebra = np.minimum(np.minimum(body, arch), np.minimum(spinous, transverse))
-        canvas.paint(Tissue.MUSCLE, np.hypot(x, np.minimum(behind - 22, 0)) - 27 + 3 * np.maximum(behind - 22, 0), box)
-        canvas.paint(Tissue.BONE, vertebra, box)
-        canvas.paint(Tissue.MARROW, np.maximum(vertebra + 1.8, np.where(body < 0, 4.2 - from_disc, -9)), box)
-        canvas.paint(Tissue.CARTILAGE, np.maximum(body - 0.5, from_disc - 2.6), box)
-        canvas.paint(Tissue.FLUID, canal, box)
-        canvas.paint(Tissue.MUSCLE, canal + 3.3, box)
+        tissue_map.paint(
+            Tissue.MUSCLE, np.hypot(x, np.minimum(behind - 22, 0)) - 27 + 3 * np.maximum(behind - 22, 0), box
+        )
+        tissue_map.paint(Tissue.BONE, vertebra, box)
+        tissue_map.paint(Tissue.MARROW, np.maximum(vertebra + 1.8, np.where(body < 0, 4.2 - from_disc, -9)), box)
+        tissue_map.paint(Tissue.CARTILAGE, np.maximum(body - 0.5, from_disc - 2.6), box)
+        tissue_map.paint(Tissue.FLUID, canal, box)
+        tissue_map.paint(Tissue.MUSCLE, canal + 3.3, box)
         discs = self._first_disc_mm + _VERTEBRA_MM * np.array([-4, -2, 0, 2])
         return np.column_stack([np.zeros(4), self.spine(discs), discs])

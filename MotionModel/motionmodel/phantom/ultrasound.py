@@ -9,8 +9,8 @@ from scipy import ndimage
 
 from motionmodel.imaging import Grid, Volume
 from motionmodel.phantom.breaths import EXHALE, Breath
-from motionmodel.phantom.canvas import Canvas, periodic_noise
 from motionmodel.phantom.patient import Patient
+from motionmodel.phantom.tissue_map import TissueMap, periodic_noise
 from motionmodel.phantom.tissues import Tissue
 
 _HALF_ANGLE = np.radians(38)
@@ -32,9 +32,9 @@ _IMPEDANCE[[Tissue.LUNG, Tissue.LUNG_VESSEL, Tissue.GAS]] = 0.0
 _IMPEDANCE[[Tissue.FAT, Tissue.LIVER_VESSEL, Tissue.BLOOD, Tissue.FLUID]] = 0.88
 
 
-def with_interfaces(echo: np.ndarray, canvas: Canvas) -> np.ndarray:
+def with_interfaces(echo: np.ndarray, tissue_map: TissueMap) -> np.ndarray:
     """Add the bright echoes from where two tissues meet."""
-    return np.maximum(echo, 0) + 14 * np.sqrt(sum(slope**2 for slope in np.gradient(canvas.render(_IMPEDANCE))))
+    return np.maximum(echo, 0) + 14 * np.sqrt(sum(slope**2 for slope in np.gradient(tissue_map.render(_IMPEDANCE))))
 
 
 def scan(patient: Patient, tissues: Volume, grid: Grid, breath: Breath) -> np.ndarray:

@@ -6,19 +6,19 @@ import numpy as np
 
 
 @dataclass
-class Tree:
+class VesselTree:
     """Branches as (line of points, radius in mm), and the points where they fork, thickest first."""
 
     branches: list[tuple[np.ndarray, float]] = field(default_factory=list)
     forks: list[np.ndarray] = field(default_factory=list)
 
 
-def grow_tree(root: np.ndarray, supplied: np.ndarray, radius_mm: float, rng: np.random.Generator) -> Tree:
+def grow_tree(root: np.ndarray, supplied: np.ndarray, radius_mm: float, rng: np.random.Generator) -> VesselTree:
     """A tree from ``root`` to the points ``supplied`` (n, 3).
 
     Each branch runs part of the way to the middle of its points, then shares them between two thinner branches.
     """
-    tree, waiting = Tree(), [(root, supplied)]
+    tree, waiting = VesselTree(), [(root, supplied)]
     while waiting:
         start, points = waiting.pop(0)
         middle = points.mean(axis=0)

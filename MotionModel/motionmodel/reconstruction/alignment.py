@@ -22,14 +22,14 @@ import numpy as np
 from scipy import ndimage, sparse, special
 from scipy.sparse.linalg import spsolve
 
-from motionmodel.reconstruction.signals import Signal, shows_height, unit_rows, weighted_median
+from motionmodel.reconstruction.signals import SliceSurrogate, shows_height, unit_rows, weighted_median
 from motionmodel.reconstruction.slab import Slab
 from motionmodel.reconstruction.timeline import Timeline
 
 _FARTHEST_NEIGHBOUR_MM = 20.0
 _LEAST_LIKENESS = 0.3
 _SLOPE_REACH_MM, _GAIN_REACH_MM = 20.0, 30.0
-_HABIT_S = 60.0
+_CORRELATION_TIME_S = 60.0
 _STEPS = 6
 _USUAL_SPREADS = (0.08, 0.16)
 """Of the baseline, in levels, and of the logarithm of the depth, between positions."""
@@ -51,7 +51,7 @@ class Alignment:
 
 
 @dataclass(frozen=True, eq=False)
-class _Evidence:
+class _Observations:
     """Observations of ``matrix @ unknowns``, whose errors have ``covariance``."""
 
     matrix: np.ndarray
@@ -71,7 +71,7 @@ class _Problem:
     """The level of a frame is ``zeros[p] + exp(logs[p]) * own``, for its position p."""
 
     def __init__(
-        self, slab: Slab, signals: Sequence[Signal], own: np.ndarray, spans_mm: np.ndarray, usable: np.ndarray
+        self, slab: Slab, signals: Sequence[SliceSurrogate], own: np.ndarray, spans_mm: np.ndarray, usable: np.ndarray
     ) -> None:
         self._slab, self._signals, self._own, self._spans_mm, self._usable = slab, signals, own, spans_mm, usable
         self._count = count = len(signals)
@@ -89,34 +89,36 @@ class _Problem:
     def levels(self) -> np.ndarray:
         return self.unknowns[self.owners] + self.gains[self.owners] * self._own
 
-    def _habit(self, matrix: np.ndarray, pull: np.ndarray) -> _Evidence:
+    def _variation_prior(self, matrix: np.ndarray, gradient: np.ndarray) -> _Observations:
         """Baseline and depth wander from breath to breath, and slowly. This prior also fixes the scale itself.
 
         Patients differ greatly in how far they wander, so that is weighed against the normal equations of the rest.
         """
         middles = np.array([position.times_s.mean() for position in self._slab.watched])
-        near, apart = np.exp(-np.abs(middles[:, None] - middles) / _HABIT_S), np.eye(self._count)
-        shape, pull = 0.3 * near + 0.7 * apart, pull + matrix @ self.unknowns
+        near, apart = np.exp(-np.abs(middles[:, None] - middles) / _CORRELATION_TIME_S), np.eye(self._count)
+        shape, gradient = 0.3 * near + 0.7 * apart, gradient + matrix @ self.unknowns
         centring = apart - 1 / self._count  # The means are no evidence of wandering: they only set the scale.
         shape = centring @ shape @ centring + 0.01 / self._count
         since = middles - middles.mean()
         drift = np.kron(np.diag(_DRIFTS_PER_S) ** 2, np.outer(since, since))
         spreads = 2.0 ** np.array(list(product(range(-2, 4), range(-1, 2)))) * _USUAL_SPREADS
-        odds = []
+        log_likelihoods = []
         for pair in spreads:
             covariance = np.kron(np.diag(pair**2), shape) + drift
-            both = np.eye(len(pull)) + covariance @ matrix
-            odds.append(pull @ np.linalg.solve(both, covariance @ pull) / 2 - np.linalg.slogdet(both)[1] / 2)
-        weights = special.softmax(odds - (np.log(spreads / _USUAL_SPREADS) ** 2).sum(axis=1))
+            both = np.eye(len(gradient)) + covariance @ matrix
+            log_likelihoods.append(
+                gradient @ np.linalg.solve(both, covariance @ gradient) / 2 - np.linalg.slogdet(both)[1] / 2
+            )
+        weights = special.softmax(log_likelihoods - (np.log(spreads / _USUAL_SPREADS) ** 2).sum(axis=1))
         covariance = np.kron(np.diag(np.exp(2 * weights @ np.log(spreads))), shape) + drift
-        return _Evidence(np.eye(len(pull)), np.zeros(len(pull)), covariance)
+        return _Observations(np.eye(len(gradient)), np.zeros(len(gradient)), covariance)
 
     def _anatomy(self, pairs: np.ndarray, per_mm: float, reach_mm: float) -> np.ndarray:
         """The covariance of a bias that grows with the gap of each pair, and changes slowly from pair to pair."""
         gaps, places = np.diff(self._depths_mm)[pairs], self._depths_mm[pairs]
         return per_mm**2 * np.outer(gaps, gaps) * np.exp(-0.5 * ((places[:, None] - places) / reach_mm) ** 2)
 
-    def motion(self) -> _Evidence:
+    def motion(self) -> _Observations:
         """The ratio of two neighbours' gains is that of how far the same tissue moves in each."""
         matrix, values = np.zeros((len(self._pairs), 2 * self._count)), np.zeros(len(self._pairs))
         deviations = np.zeros(len(self._pairs))
@@ -135,7 +137,9 @@ class _Problem:
                 deviations[row] += (
                     10 * (1 - alike[0] @ alike[1]) ** 2 + 0.05 * np.log(one.weights.sum() / other.weights.sum()) ** 2
                 )
-        return _Evidence(matrix, values, np.diag(deviations**2) + self._anatomy(self._pairs, 0.0025, _GAIN_REACH_MM))
+        return _Observations(
+            matrix, values, np.diag(deviations**2) + self._anatomy(self._pairs, 0.0025, _GAIN_REACH_MM)
+        )
 
     def matches(self) -> list[tuple[int, float, float, float]]:
         """For each pair, at low and at high levels: the own levels at which they look most alike, and the likeness."""
@@ -153,15 +157,15 @@ class _Problem:
                 found.append((first, pair[0], pair[1], match[2]))
         return found
 
-    def likeness(self, matches: list[tuple[int, float, float, float]]) -> _Evidence:
+    def likeness(self, matches: list[tuple[int, float, float, float]]) -> _Observations:
         """Matched states are one state, but for the slope of the anatomy. Linearised about the present gains."""
         table = np.reshape(matches, (-1, 4))
         pairs, rows, signs = table[:, 0].astype(int), np.arange(len(table))[:, None], np.array([1, -1])
         places = pairs[:, None] + (0, 1)
         swings = self.gains[places] * table[:, 1:3]
-        matrix, misses = np.zeros((len(table), 2 * self._count)), (self.unknowns[places] + swings) @ signs
+        matrix, residuals = np.zeros((len(table), 2 * self._count)), (self.unknowns[places] + swings) @ signs
         # Misses are measured in the pair's own millimetres, so that lowering both gains earns nothing.
-        matrix[rows, places], matrix[rows, self._count + places] = signs, signs * swings - misses[:, None] / 2
+        matrix[rows, places], matrix[rows, self._count + places] = signs, signs * swings - residuals[:, None] / 2
         to_mm = np.sqrt((self._spans_mm / self.gains)[places].prod(axis=1))
 
         # Organs that cross the slices, as they do coronal and axial ones, make neighbours alike at other levels.
@@ -171,20 +175,20 @@ class _Problem:
         covariance = np.outer(rough, rough) * (pairs[:, None] == pairs) + np.diag((0.15 + 0.5 * rough) ** 2)
         covariance += self._anatomy(pairs, 0.15 + 0.25 * coronal + 0.2 * axial, _SLOPE_REACH_MM)
         covariance += np.outer(gaps, gaps) * (0.05 + 0.3 * coronal + 2 * axial) ** 2
-        return _Evidence(matrix * to_mm[:, None], (matrix @ self.unknowns - misses) * to_mm, covariance)
+        return _Observations(matrix * to_mm[:, None], (matrix @ self.unknowns - residuals) * to_mm, covariance)
 
-    def solve(self, evidence: list[_Evidence], timeline: Timeline | None) -> None:
+    def solve(self, observations: list[_Observations], timeline: Timeline | None) -> None:
         matches = self.matches()
         crossings = None if timeline is None else self.crossings(timeline)
         for step in range(_STEPS):
-            parts = [each.normal_equations(self.unknowns, step > 1) for each in (*evidence, self.likeness(matches))]
+            parts = [each.normal_equations(self.unknowns, step > 1) for each in (*observations, self.likeness(matches))]
             if crossings is not None:
                 parts.append(self._smoothness(*crossings))
-            matrix, pull = (np.sum(terms, axis=0) for terms in zip(*parts, strict=True))
+            matrix, gradient = (np.sum(terms, axis=0) for terms in zip(*parts, strict=True))
             if step % 3 == 0:
-                habit = self._habit(matrix, pull)
-            prior, towards = habit.normal_equations(self.unknowns, step > 1)
-            self.unknowns += np.linalg.solve(matrix + prior, pull + towards).clip(-0.5, 0.5)
+                variation = self._variation_prior(matrix, gradient)
+            prior, prior_gradient = variation.normal_equations(self.unknowns, step > 1)
+            self.unknowns += np.linalg.solve(matrix + prior, gradient + prior_gradient).clip(-0.5, 0.5)
 
     def crossings(self, timeline: Timeline) -> tuple[sparse.csr_array, np.ndarray]:
         """The rows of the timeline's predictor that lead from one position into another, and their deviations."""
@@ -243,16 +247,16 @@ def _ridge(first: np.ndarray, second: np.ndarray, likeness: np.ndarray) -> list[
 
 
 def align(
-    slab: Slab, signals: Sequence[Signal], own: np.ndarray, spans_mm: np.ndarray, usable: np.ndarray
+    slab: Slab, signals: Sequence[SliceSurrogate], own: np.ndarray, spans_mm: np.ndarray, usable: np.ndarray
 ) -> Alignment:
     """Align ``own``, the signals of ``slab.watched`` end to end, each scaled from its ``spans_mm`` to about 0 to 1."""
     problem = _Problem(slab, signals, own, spans_mm, usable)
     times = slab.times_s
-    together, evidence = Timeline(times, np.zeros(len(times), int)), [problem.motion()]
-    problem.solve(evidence, None)
+    together, observations = Timeline(times, np.zeros(len(times), int)), [problem.motion()]
+    problem.solve(observations, None)
     shared = _follows_clock(together, problem.levels, problem.owners)
     for _ in range(2):
-        problem.solve(evidence, together if shared else None)
+        problem.solve(observations, together if shared else None)
     timeline = together if shared else Timeline(times, problem.owners)
     return Alignment(_fused(timeline, problem.levels, problem.owners, usable), problem.gains, shared)
 

@@ -10,7 +10,7 @@ from scipy import ndimage
 
 from motionmodel.imaging import Volume
 from motionmodel.reconstruction.signals import (
-    Signal,
+    SliceSurrogate,
     blank_frames,
     look_level,
     node_lattice,
@@ -18,7 +18,7 @@ from motionmodel.reconstruction.signals import (
     unit_rows,
     weighted_median,
 )
-from motionmodel.reconstruction.slab import Position
+from motionmodel.reconstruction.slab import SlicePosition
 from motionmodel.reconstruction.sorting import traced_back
 
 _COMPONENTS = 6
@@ -41,7 +41,7 @@ class _Path:
     clear: bool
 
 
-def through_plane_signals(positions: Sequence[Position], on_done: Callable[[float], None]) -> list[Signal]:
+def through_plane_signals(positions: Sequence[SlicePosition], on_done: Callable[[float], None]) -> list[SliceSurrogate]:
     """The distance along the curve that each position's frames trace, scaled by the anatomy above and below."""
     paths: list[_Path] = []
     for position in positions:
@@ -53,7 +53,7 @@ def through_plane_signals(positions: Sequence[Position], on_done: Callable[[floa
     return [_signal(*each) for each in zip(positions, paths, slopes, signs, strict=True)]
 
 
-def _path(position: Position) -> _Path:
+def _path(position: SlicePosition) -> _Path:
     level = look_level(position.grid)
     frames, blank = seen_as(position, level, normalised=False), blank_frames(position)
     looks = unit_rows(level.normalised(frames))
@@ -80,7 +80,7 @@ def _signs(paths: list[_Path], slopes: np.ndarray) -> list[int]:
     return both[traced_back(scores.argmax(), parents)].tolist()
 
 
-def _signal(position: Position, path: _Path, slope: np.ndarray, sign: int) -> Signal:
+def _signal(position: SlicePosition, path: _Path, slope: np.ndarray, sign: int) -> SliceSurrogate:
     plane, grid, lattice = position.grid, look_level(position.grid).grid, node_lattice(position.grid)
     both, of_slope, of_change = (
         ndimage.gaussian_filter(x, _WINDOW_MM / grid.spacing[0]) + 1e-12
@@ -92,7 +92,7 @@ def _signal(position: Position, path: _Path, slope: np.ndarray, sign: int) -> Si
     rates, evidence = (Volume(x[None], grid).resampled(lattice).data[0] for x in (rates / scale, evidence))
     depths, upwards = sign * scale * path.along, plane.normal * np.sign(plane.normal[2])
     rates = rates.clip(0, 1.5)[..., None] * upwards
-    return Signal(depths, -depths, path.scores, lattice, rates, evidence, path.looks, path.misfits, path.clear)
+    return SliceSurrogate(depths, -depths, path.scores, lattice, rates, evidence, path.looks, path.misfits, path.clear)
 
 
 def _curve(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, bool]:

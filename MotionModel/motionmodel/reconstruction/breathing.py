@@ -14,9 +14,10 @@ from motionmodel.imaging import Series
 from motionmodel.progress import Progress, silent
 from motionmodel.reconstruction.alignment import align
 from motionmodel.reconstruction.axial import through_plane_signals
-from motionmodel.reconstruction.signals import Signal, in_plane_signal, shows_height
+from motionmodel.reconstruction.signals import SliceSurrogate, in_plane_signal, shows_height
 from motionmodel.reconstruction.slab import Slab, slab_of
 from motionmodel.reconstruction.timeline import Timeline
+from motionmodel.imaging.reprs import short_repr
 
 _STAGE = "Finding the breathing"
 _LEAST_BREATH_MM = 0.7
@@ -35,7 +36,7 @@ class Breathing:
         own: Each position's signal scaled by itself, from 0 at its exhales to 1 at its inhales.
         levels: The signal on the one scale of all positions, where a usual breath runs from 0 to 1.
         speeds: Levels per second.
-        mm_per_level: For each position, the ``Signal.depths_mm`` in one level.
+        mm_per_level: For each position, the ``SliceSurrogate.depths_mm`` in one level.
         trusted: False in a cough, and for a frame that is blank or unlike the others.
         exhales: True at each end-exhale.
         corrections: Those that the user gave.
@@ -43,7 +44,7 @@ class Breathing:
     """
 
     slab: Slab
-    signals: Sequence[Signal]
+    signals: Sequence[SliceSurrogate]
     timeline: Timeline
     own: np.ndarray
     levels: np.ndarray
@@ -57,6 +58,8 @@ class Breathing:
     whole: np.ndarray
     lengths_s: np.ndarray
     phases: np.ndarray
+
+    __repr__ = short_repr
 
     @property
     def spans(self) -> list[slice]:
@@ -136,7 +139,7 @@ def _marks(slab: Slab, exhales: Exhales) -> dict[int, list[int]]:
     return {places[number]: sorted(frames) for number, frames in exhales.items()}
 
 
-def _aligned(slab: Slab, signals: Sequence[Signal], exhales: Exhales) -> Breathing:
+def _aligned(slab: Slab, signals: Sequence[SliceSurrogate], exhales: Exhales) -> Breathing:
     marks = _marks(slab, exhales)
     usable = [_ordinary(signal.misfits) & signal.clear for signal in signals]
     own, ranges_mm = _own_scales(signals, usable, marks)
@@ -177,7 +180,7 @@ def _aligned(slab: Slab, signals: Sequence[Signal], exhales: Exhales) -> Breathi
 
 
 def _own_scales(
-    signals: Sequence[Signal], usable: Sequence[np.ndarray], marks: Mapping[int, list[int]]
+    signals: Sequence[SliceSurrogate], usable: Sequence[np.ndarray], marks: Mapping[int, list[int]]
 ) -> tuple[np.ndarray, np.ndarray]:
     """The signals end to end, each from 0 at its exhales to 1 at its inhales, and that range of each in mm."""
     own, ranges_mm = [], np.zeros(len(signals))
@@ -190,7 +193,7 @@ def _own_scales(
     return np.concatenate(own), ranges_mm
 
 
-def _trusted(signal: Signal, calm: np.ndarray) -> np.ndarray:
+def _trusted(signal: SliceSurrogate, calm: np.ndarray) -> np.ndarray:
     """Something must stand for each position, so a rule that would leave too little of it is waived."""
     ordinary = _ordinary(signal.misfits)
     choices = (ordinary & calm, ordinary, np.ones(len(ordinary), bool))

@@ -12,7 +12,7 @@ from scipy import ndimage
 
 from motionmodel.matching.features import Level, working_grid
 from motionmodel.reconstruction.signals import pixel_mm
-from motionmodel.reconstruction.slab import Position
+from motionmodel.reconstruction.slab import SlicePosition
 
 _SAMPLES = 24
 _CROP_MM = (45.0, 75.0)
@@ -30,7 +30,7 @@ class Diaphragm:
         columns: Whether each column shows a sharp edge that moves.
     """
 
-    def __init__(self, position: Position) -> None:
+    def __init__(self, position: SlicePosition) -> None:
         plane = position.grid
         grid = working_grid(plane, pixel_mm(plane))
         self._level = Level(plane, grid, 0.0, 30.0)
@@ -84,7 +84,7 @@ class Diaphragm:
         return heights
 
 
-def saturated_rows(positions: Sequence[Position], diaphragms: Sequence[Diaphragm], place: int) -> np.ndarray:
+def saturated_rows(positions: Sequence[SlicePosition], diaphragms: Sequence[Diaphragm], place: int) -> np.ndarray:
     """A position's frames (frames, pixels) for comparing with others': without the lower third of the image, and in
     units of the liver's brightness, at which they are saturated."""
     liver = np.median([diaphragm.liver for diaphragm in diaphragms])

@@ -31,7 +31,7 @@ _SUPPRESSED = 0.5
 
 
 @dataclass(frozen=True)
-class Weights:
+class EdgeWeights:
     """The factors of equation 5.7, and that of the diaphragm's term, equation 5.8."""
 
     image: float = 1.0
@@ -64,10 +64,10 @@ class Vertices:
 
 
 def sort_by_graph(
-    breathing: Breathing, volumes: Volumes, progress: Progress, weights: Weights | None = None
+    breathing: Breathing, volumes: Volumes, progress: Progress, weights: EdgeWeights | None = None
 ) -> Sorting:
     """From each frame of a reference position, the shortest paths to the first position and to the last."""
-    weights, positions = weights or Weights(), breathing.slab.positions
+    weights, positions = weights or EdgeWeights(), breathing.slab.positions
     diaphragms, vertices = [], []
     for place, position in enumerate(positions):
         progress("Finding the diaphragm", place / len(positions))
@@ -135,7 +135,7 @@ def _vertices(breathing: Breathing, place: int, diaphragm: Diaphragm) -> Vertice
     )
 
 
-def motion_weights(first: Vertices, second: Vertices, weights: Weights) -> np.ndarray:
+def motion_weights(first: Vertices, second: Vertices, weights: EdgeWeights) -> np.ndarray:
     """Equations 5.3, 5.4, 5.5 and 5.8, for every edge (first, second)."""
     total = weights.phase * (1 - np.exp(-phase_gap(first.phases[:, None], second.phases))) / (1 - np.exp(-1))
     total += weights.amplitude * (1 - np.exp(-((first.amplitudes[:, None] - second.amplitudes) ** 2)))

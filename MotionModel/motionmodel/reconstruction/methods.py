@@ -19,6 +19,7 @@ from motionmodel.reconstruction.navigator import sort_by_navigator
 from motionmodel.reconstruction.quality import Quality, measure
 from motionmodel.reconstruction.sorting import Sorting, Volumes
 from motionmodel.reconstruction.stacking import as_image, sorted_slices
+from motionmodel.imaging.reprs import short_repr
 
 DEFAULT_METHOD = "joint"
 
@@ -50,6 +51,8 @@ class Reconstruction:
     sorting: Sorting
     breathing: Breathing
     quality: Quality
+
+    __repr__ = short_repr
 
     @property
     def position_numbers(self) -> list[int]:

@@ -12,6 +12,7 @@ from motionmodel.reconstruction.breathing import Breathing
 from motionmodel.reconstruction.diaphragm import Diaphragm
 from motionmodel.reconstruction.signals import shows_height
 from motionmodel.reconstruction.sorting import Sorting
+from motionmodel.imaging.reprs import short_repr
 
 _TOLERANCE_MM = 2.0
 _MOST_VOLUMES_MEASURED = 30
@@ -44,6 +45,8 @@ class Quality:
     discrepancy_mm: float
     amplitudes_mm: np.ndarray
     cycles: np.ndarray
+
+    __repr__ = short_repr
 
 
 def measure(breathing: Breathing, sorting: Sorting, slices: list[list[np.ndarray]], periodic: bool) -> Quality:

@@ -11,7 +11,7 @@ from scipy import ndimage
 from motionmodel.imaging import Grid
 from motionmodel.matching.features import Level, is_blank, working_grid
 from motionmodel.matching.lattice import LatticeScale, lattice_for
-from motionmodel.reconstruction.slab import Position
+from motionmodel.reconstruction.slab import SlicePosition
 
 _NODES = 220
 _PIXELS = 7000
@@ -23,7 +23,7 @@ _LEAST_SIGNAL_TO_NOISE = 4.0
 
 
 @dataclass(frozen=True, eq=False)
-class Signal:
+class SliceSurrogate:
     """What one position's frames say about breathing. Its zero and its scale are the position's own.
 
     Attributes:
@@ -63,7 +63,7 @@ def node_lattice(plane: Grid) -> Grid:
     return lattice_for(plane, max(14.0, float(np.sqrt(plane.extent[:2].prod() / _NODES))))
 
 
-def seen_as(position: Position, level: Level, normalised: bool = True) -> np.ndarray:
+def seen_as(position: SlicePosition, level: Level, normalised: bool = True) -> np.ndarray:
     """The frames (frames, j, i) on ``level``'s grid."""
     return np.array([level(frame) if normalised else level.resampled(frame) for frame in position.frames])
 
@@ -78,7 +78,7 @@ def unit_rows(images: np.ndarray) -> np.ndarray:
     return rows / (np.linalg.norm(rows, axis=1, keepdims=True) + np.float32(1e-12))
 
 
-def blank_frames(position: Position) -> np.ndarray:
+def blank_frames(position: SlicePosition) -> np.ndarray:
     return np.array([is_blank(frame) for frame in position.frames])
 
 
@@ -88,7 +88,7 @@ def weighted_median(values: np.ndarray, weights: np.ndarray, share: float = 0.5)
     return float(values.ravel()[order[min(np.searchsorted(total, share * total[-1]), len(order) - 1)]])
 
 
-def in_plane_signal(position: Position, on_frame: Callable[[int], None]) -> Signal:
+def in_plane_signal(position: SlicePosition, on_frame: Callable[[int], None]) -> SliceSurrogate:
     """Register every frame to a typical one, and keep the one pattern of motion that goes with its height."""
     plane, lattice = position.grid, node_lattice(position.grid)
     looks = unit_rows(seen_as(position, look_level(plane)))
@@ -110,7 +110,7 @@ def in_plane_signal(position: Position, on_frame: Callable[[int], None]) -> Sign
     scale = weighted_median(reach, evidence, 0.8) + 1e-6
     moving = reach * (shown.mean(axis=0) > 0.2 * shown.max()) >= 0.4 * scale
     moving |= evidence == evidence.max()
-    return Signal(
+    return SliceSurrogate(
         (sign * depths * scale).astype(float),
         -np.median(descents[:, moving], axis=1).astype(float),
         nodes[:, :, moving].reshape(len(nodes), -1),
@@ -142,7 +142,7 @@ def _one_pattern(
 
 
 def _registered(
-    position: Position, lattice: Grid, looks: np.ndarray, on_frame: Callable[[int], None]
+    position: SlicePosition, lattice: Grid, looks: np.ndarray, on_frame: Callable[[int], None]
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Nodes (frames, 2, rows, columns) to the most typical frame, the information on them, and each frame's misfit."""
     fine_mm = pixel_mm(position.grid)

@@ -11,7 +11,9 @@ import numpy as np
 
 from motionmodel.errors import InputError, give
 from motionmodel.imaging import Grid, Series, Source
+from motionmodel.io.lazy_series import interpolated
 from motionmodel.io.limits import check_limit
+from motionmodel.imaging.reprs import short_repr
 
 FEWEST_FRAMES = 8
 _MOST_PLANES = 512
@@ -21,7 +23,7 @@ _EVEN_SHARE = 0.15
 
 
 @dataclass(frozen=True, eq=False)
-class Position:
+class SlicePosition:
     """The frames (j, i) of one slice position, in time. Positions are numbered in the order first acquired."""
 
     number: int
@@ -40,15 +42,17 @@ class Slab:
     The ``navigator`` is a position that was revisited throughout. It may be one of ``positions``, or lie apart.
     """
 
-    positions: Sequence[Position]
+    positions: Sequence[SlicePosition]
     planes: np.ndarray
     grid: Grid
-    navigator: Position | None
+    navigator: SlicePosition | None
     source: Source
     notes: tuple[str, ...] = ()
 
+    __repr__ = short_repr
+
     @property
-    def watched(self) -> list[Position]:
+    def watched(self) -> list[SlicePosition]:
         """Every position whose frames show the breathing: ``positions``, and then a navigator that lies apart."""
         if self.navigator is None or self.navigator in self.positions:
             return list(self.positions)
@@ -72,13 +76,7 @@ class Slab:
 
     def stacked(self, slices: Sequence[np.ndarray]) -> np.ndarray:
         """One slice for each position as an array on ``grid``. Planes between positions are interpolated."""
-        data = np.empty(self.grid.shape, np.result_type(*{image.dtype for image in slices}))
-        for plane, place in enumerate(np.interp(np.arange(len(data)), self.planes, np.arange(len(slices)))):
-            below, share = int(place), place % 1
-            data[plane] = (
-                like(slices[below] * (1 - share) + slices[below + 1] * share, data) if share else slices[below]
-            )
-        return data
+        return interpolated(slices, self.planes, np.arange(self.grid.size[2]))
 
 
 def like(values: np.ndarray, model: np.ndarray) -> np.ndarray:
@@ -100,7 +98,7 @@ def slab_of(series: Series) -> Slab:
     for number, indices in enumerate(series.positions):
         indices = indices[np.argsort(times[indices], kind="stable")]
         frames = [series.images[index].data[0] for index in indices]
-        every.append(Position(number, series.images[indices[0]].grid, frames, times[indices]))
+        every.append(SlicePosition(number, series.images[indices[0]].grid, frames, times[indices]))
 
     navigator = _navigator(every)
     normals = np.array([position.grid.normal for position in every])
@@ -108,10 +106,10 @@ def slab_of(series: Series) -> Slab:
     stack = [position for position, kept in zip(every, parallel[parallel.sum(axis=1).argmax()], strict=True) if kept]
     if navigator in stack and not _completes(navigator, [position for position in stack if position is not navigator]):
         stack.remove(navigator)
-    stray = [position.number for position in every if position not in stack and position is not navigator]
-    if stray:
+    oblique = [position.number for position in every if position not in stack and position is not navigator]
+    if oblique:
         raise InputError(
-            f"{name}: position {stray[0]} is not parallel to the others, and is no navigator.",
+            f"{name}: position {oblique[0]} is not parallel to the others, and is no navigator.",
             "give the slices of one stack",
         )
     for position in every:
@@ -124,7 +122,7 @@ def slab_of(series: Series) -> Slab:
     return Slab(stack, planes, grid, navigator, series.source, notes)
 
 
-def _check_frames(position: Position, name: str) -> None:
+def _check_frames(position: SlicePosition, name: str) -> None:
     if len(position) < FEWEST_FRAMES:
         raise InputError(
             f"{name} has too few frames: position {position.number} has {len(position)}, and each needs at "
@@ -140,7 +138,7 @@ def _check_frames(position: Position, name: str) -> None:
         )
 
 
-def _navigator(positions: list[Position]) -> Position | None:
+def _navigator(positions: list[SlicePosition]) -> SlicePosition | None:
     """The position with far more frames than the others, if they fall between the others' from start to end."""
     *others, most = sorted(positions, key=len)
     times = np.sort(np.concatenate([position.times_s for position in others]))
@@ -151,7 +149,7 @@ def _navigator(positions: list[Position]) -> Position | None:
     return most if len(others) > 1 and between and in_turn and busy else None
 
 
-def _completes(navigator: Position, others: list[Position]) -> bool:
+def _completes(navigator: SlicePosition, others: list[SlicePosition]) -> bool:
     """Whether a navigator is also a slice of the stack, in a place that no other position fills."""
     if len(others) < 2:
         return True
@@ -167,7 +165,7 @@ def _lines_up(grid: Grid, first: Grid) -> bool:
     return grid.size == first.size and bool(np.abs(apart).max() < 0.5)
 
 
-def _grid(stack: list[Position], name: str) -> tuple[np.ndarray, Grid, tuple[str, ...]]:
+def _grid(stack: list[SlicePosition], name: str) -> tuple[np.ndarray, Grid, tuple[str, ...]]:
     first = stack[0].grid
     for position in stack:
         if not _lines_up(position.grid, first):

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from motionmodel.errors import InputError
+from motionmodel.imaging.reprs import short_repr
 
 KINDS = ("phase", "amplitude", "continuous")
 MOST_BINS = 100
@@ -44,6 +45,8 @@ class Sorting:
     frames: np.ndarray
     shifts: np.ndarray
     times_s: np.ndarray | None = None
+
+    __repr__ = short_repr
 
     @property
     def synthetic(self) -> np.ndarray:

@@ -13,8 +13,8 @@ from motionmodel.errors import InputError, run
 from motionmodel.imaging import ForwardField, Grid, Volume
 from motionmodel.progress import Progress, part_of, silent
 from motionmodel.registration.filters import long_axes, regrid
-from motionmodel.registration.images import Image, spacing_for
-from motionmodel.registration.level import Level, Pair
+from motionmodel.registration.images import TensorImage, spacing_for
+from motionmodel.registration.level import LevelRegistration, PyramidLevel
 from motionmodel.registration.surroundings import patient_box, surrounding_air
 
 _MOST_VOXELS = 2_000_000
@@ -82,7 +82,7 @@ class _Pyramid:
 
     def __init__(self, reference: Volume, device: torch.device) -> None:
         self._device = device
-        image = Image.of(reference, device)
+        image = TensorImage.of(reference, device)
         air = surrounding_air(image)
         box = patient_box(image.grid, air)
         length = box.extent[long_axes(box)].max()
@@ -93,19 +93,19 @@ class _Pyramid:
             finest *= 0.6
         coarsest = max(min(_COARSEST_MM, length / 10), finest * _LEVEL_RATIO)
         count = round(np.log(coarsest / finest) / np.log(_LEVEL_RATIO)) + 1
-        self._levels = [Level(image, air, float(spacing)) for spacing in np.geomspace(coarsest, finest, count)]
+        self._levels = [PyramidLevel(image, air, float(spacing)) for spacing in np.geomspace(coarsest, finest, count)]
 
     def match(
         self, other: Volume, progress: Progress, start: ForwardField | None = None, neighbour: Tensor | None = None
     ) -> Tensor:
         """The field to ``other`` on the finest level. ``neighbour`` is an earlier result, for a similar image."""
         first, last = self._levels[0], self._levels[-1]
-        image = Image.of(other, self._device).at_spacing(self._spacing_mm)
+        image = TensorImage.of(other, self._device).at_spacing(self._spacing_mm)
         work = np.cumsum([0] + [np.prod(level.grid.size) for level in self._levels])
         field, nodes = self._along_axes(start, first.nodes), first.nodes
         for number, level in enumerate(self._levels):
             progress("Registering", work[number] / work[-1])
-            pair = Pair(level, image, self._along_axes(start, level.nodes))
+            pair = LevelRegistration(level, image, self._along_axes(start, level.nodes))
             field, nodes = regrid(field, nodes, level.nodes), level.nodes
             if level is first:
                 guesses = self._breaths(field) if neighbour is None else [regrid(neighbour, last.nodes, nodes)]
@@ -132,9 +132,3 @@ class _Pyramid:
         level = self._levels[0]
         shifts = torch.eye(3, device=self._device)[level.axes] * (_BREATH_VOXELS * level.spacing_mm)
         return [field + shift.view(3, 1, 1, 1) for shift in (*shifts, *-shifts)]
-
-
-def resample_field(field: ForwardField, grid: Grid) -> ForwardField:
-    """The same deformation, interpolated at the voxels of ``grid``."""
-    vectors = regrid(torch.from_numpy(np.moveaxis(field.vectors, -1, 0)), field.grid, grid)
-    return ForwardField(np.moveaxis(vectors.numpy(), 0, -1), grid)

@@ -44,7 +44,7 @@ class LocalContrast:
     Detail well below what is typical of ``image`` is taken for noise, and is not scaled up.
     """
 
-    def __init__(self, image: Image, spacing_mm: float) -> None:
+    def __init__(self, image: TensorImage, spacing_mm: float) -> None:
         self._passes = [round(2 * (spacing_mm / step) ** 2 + 0.2) for step in image.grid.spacing]
         variance = self.mean((image.data - self.mean(image.data)).square_()).flatten()[::7]
         brightness = image.data.flatten()[::7]
@@ -61,14 +61,14 @@ class LocalContrast:
 
 
 @dataclass(frozen=True, eq=False)
-class Image:
+class TensorImage:
     """``data[k, j, i]`` as float32 on a device, scaled so that nearly all of it lies between 0 and 1."""
 
     data: Tensor
     grid: Grid
 
     @classmethod
-    def of(cls, volume: Volume, device: torch.device) -> Image:
+    def of(cls, volume: Volume, device: torch.device) -> TensorImage:
         """Voxels that hold no number count as the darkest."""
         if len(long_axes(volume.grid)) < 2:
             raise InputError(
@@ -90,11 +90,11 @@ class Image:
     def volume(self) -> Volume:
         return Volume(self.data.cpu().numpy(), self.grid)
 
-    def on(self, grid: Grid) -> Image:
+    def on(self, grid: Grid) -> TensorImage:
         """This image on a grid with the same axes."""
-        return Image(regrid(self.data, self.grid, grid), grid)
+        return TensorImage(regrid(self.data, self.grid, grid), grid)
 
-    def at_spacing(self, spacing_mm: float) -> Image:
+    def at_spacing(self, spacing_mm: float) -> TensorImage:
         return self.on(coarsened(self.grid, spacing_mm))
 
     def sample(self, index: Tensor) -> tuple[Tensor, Tensor]:

@@ -16,7 +16,7 @@ from torch import Tensor
 
 from motionmodel.imaging import Grid
 from motionmodel.registration.filters import blur, derivative, long_axes, pool, shifted, unpool
-from motionmodel.registration.images import Image, LocalContrast, indices
+from motionmodel.registration.images import LocalContrast, TensorImage, indices
 from motionmodel.registration.surroundings import patient_box
 from motionmodel.registration.variation import TotalVariation
 
@@ -25,20 +25,20 @@ _SMOOTHNESS = {2: 0.35, 3: 0.2}
 """The weight of total variation at 2 mm, by dimension: a slice gives each node less evidence. It falls slowly with
 the spacing, or coarse levels would miss small organs."""
 _DAMPING = 0.015
-_AIR_PULL = 0.05
+_AIR_WEIGHT = 0.05
 """Per mm. Without it nothing resists a smooth body wall being dragged along by the organs behind it."""
 _AIR_SLACK_MM = 2.0
 _LEAST_GAIN = 0.1
 _SOLVER_ITERATIONS = 10
 
 
-class Level:
+class PyramidLevel:
     """The reference at one resolution, and the nodes that carry its field: one to every two voxels along an axis.
 
     A field here is (3, k, j, i) on ``nodes``, in millimetres along the reference's i, j and k.
     """
 
-    def __init__(self, reference: Image, air: Image, spacing_mm: float) -> None:
+    def __init__(self, reference: TensorImage, air: TensorImage, spacing_mm: float) -> None:
         # Cropping comes last, so that two images on one grid keep one lattice and are blurred alike.
         image = reference.at_spacing(spacing_mm)
         image = image.on(patient_box(image.grid, air))
@@ -54,10 +54,10 @@ class Level:
         self.air = air.on(self.nodes).data
 
 
-class Pair:
+class LevelRegistration:
     """A level of the reference, and another image to match with it. The air is drawn towards the field ``rest``."""
 
-    def __init__(self, level: Level, other: Image, rest: Tensor) -> None:
+    def __init__(self, level: PyramidLevel, other: TensorImage, rest: Tensor) -> None:
         self._level = level
         self._other = other.at_spacing(level.spacing_mm)
         self._rest = rest
@@ -71,12 +71,12 @@ class Pair:
         variation = TotalVariation(level.nodes, field.device, step=1.5 * level.spacing_mm**2)
         damping = _DAMPING / level.spacing_mm**2 / self._smoothness
         for _ in range(steps):
-            hessian, slope = self._linearised(field)
+            hessian, cost_gradient = self._linearised(field)
             away = field - self._rest
-            pull = away.square().sum(dim=0).add_(_AIR_SLACK_MM**2).rsqrt_().mul_(level.air).mul_(_AIR_PULL)
+            air_weight = away.square().sum(dim=0).add_(_AIR_SLACK_MM**2).rsqrt_().mul_(level.air).mul_(_AIR_WEIGHT)
             for axis in range(3):
-                hessian[axis, axis].add_(pull).add_(damping)
-            field = variation.solve(field, hessian, slope.addcmul_(away, pull), _SOLVER_ITERATIONS)
+                hessian[axis, axis].add_(air_weight).add_(damping)
+            field = variation.solve(field, hessian, cost_gradient.addcmul_(away, air_weight), _SOLVER_ITERATIONS)
         return field
 
     def fuse(self, field: Tensor, candidates: Iterable[Tensor]) -> Tensor:
@@ -124,9 +124,9 @@ class Pair:
         middle = features.lerp_(level.features, 0.5)
         gradient = {axis: derivative(middle, axis, level.grid.spacing[axis]) for axis in level.axes}
         weighted = {axis: along * weight for axis, along in gradient.items()}
-        hessian, slope = field.new_zeros((3, *field.shape)), torch.zeros_like(field)
+        hessian, cost_gradient = field.new_zeros((3, *field.shape)), torch.zeros_like(field)
         for a, b in combinations_with_replacement(level.axes, 2):
             hessian[a, b] = hessian[b, a] = blur(pool(weighted[a] * gradient[b], level.cell))
         for a in level.axes:
-            slope[a] = blur(pool(weighted[a] * residual, level.cell))
-        return hessian, slope
+            cost_gradient[a] = blur(pool(weighted[a] * residual, level.cell))
+        return hessian, cost_gradient

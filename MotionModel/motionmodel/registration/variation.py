@@ -40,7 +40,7 @@ class TotalVariation:
         for axis in range(3):
             system[axis, axis] += 1 / self._step
         inverse = _inverse(system)
-        pull = field / self._step + slope
+        linear_term = field / self._step + slope
         current, ahead = field, field
         for _ in range(iterations):
             for dual, axis, scale in zip(self._dual, self._axes, self._per_mm, strict=True):
@@ -51,7 +51,7 @@ class TotalVariation:
             for part in parts[1:]:
                 length.addcmul_(part, part)
             self._dual.mul_(length.clamp_(min=self._shrink**2).rsqrt_())
-            force = (current / self._step).sub_(pull)
+            force = (current / self._step).sub_(linear_term)
             for dual, axis, scale in zip(self._dual, self._axes, self._per_mm, strict=True):
                 force.add_(dual, alpha=scale)
                 pairs(force, axis)[1].sub_(pairs(dual, axis)[0], alpha=scale)

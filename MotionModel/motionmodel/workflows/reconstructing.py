@@ -78,10 +78,10 @@ class Outputs:
         if repeated := [path for path in paths if paths.count(path) > 1]:
             raise InputError(f"{repeated[0]} is named for two outputs.", "give each its own file")
 
-    def staged(self, stack: ExitStack, inputs: Inputs = ()) -> Outputs:
-        """Temporary files, which take the place of these if ``stack`` closes without an error."""
+    def staged(self, exits: ExitStack, inputs: Inputs = ()) -> Outputs:
+        """Temporary files, which take the place of these if ``exits`` closes without an error."""
         wanted = {name: path for name, path in vars(self).items() if path is not None}
-        return Outputs(**{name: stack.enter_context(atomic_file(path, inputs)) for name, path in wanted.items()})
+        return Outputs(**{name: exits.enter_context(atomic_file(path, inputs)) for name, path in wanted.items()})
 
 
 def reconstruct(request: ReconstructRequest, progress: Progress = silent) -> ReconstructResult:
@@ -96,8 +96,8 @@ def reconstruct(request: ReconstructRequest, progress: Progress = silent) -> Rec
     outputs = Outputs(request.out, request.order, request.signal, request.quality)
     marks = None if request.exhales is None else read_exhales(request.exhales)
     # The matrices are small, and threads only get in each other's way.
-    with ExitStack() as stack, threadpool_limits(1):
-        staged = outputs.staged(stack, (request.slices, request.exhales))
+    with ExitStack() as exits, threadpool_limits(1):
+        staged = outputs.staged(exits, (request.slices, request.exhales))
         headers = open_slices(request.slices, request.overrides, progress)
         require_geometry(headers.outline())
         slab_of(headers.outline())

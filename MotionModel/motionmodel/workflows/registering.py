@@ -60,5 +60,5 @@ def register(request: RegisterRequest, progress: Progress = silent) -> RegisterR
         else:
             field = registration.register(fixed, moving, device=request.device, progress=progress)
         progress("Writing the field", 0.0)
-        write_field(file, registration.resample_field(field, fixed.grid))
+        write_field(file, field.on(fixed.grid))
     return RegisterResult(float(np.percentile(np.linalg.norm(field.vectors, axis=-1), 99)), device)

@@ -306,7 +306,10 @@ def _seconds(day: str, time: str) -> float:
 
 
 def read_pixels(file: DicomFile) -> np.ndarray:
-    """The stored values of every frame, as grey (frames, rows, columns)."""
+    """The stored values of every frame, as grey (frames, rows, columns).
+
+    Plain pixels are read directly: pydicom would parse the header again, and hold two copies of a long clip.
+    """
     if file.offset is None:
         return _decoded(file)
     with parsing_dicom(file.path):
@@ -324,10 +327,8 @@ def _decoded(file: DicomFile) -> np.ndarray:
     """Compressed and colour pixels. SimpleITK carries every codec, where pydicom needs a plug-in for each."""
     import SimpleITK as sitk
 
-    from motionmodel.io.itk_files import array_of
-
     with parsing(file.path, "DICOM, or its compression is one that ITK cannot decode"):
-        array = array_of(sitk.ReadImage(str(file.path), imageIO="GDCMImageIO")).reshape(*file.shape, -1)
+        array = sitk.GetArrayFromImage(sitk.ReadImage(str(file.path), imageIO="GDCMImageIO")).reshape(*file.shape, -1)
     if array.shape[-1] > 1:
         return grey(array)
     slope, intercept = file.first_rescale  # ITK has applied the first frame's rescale to them all.

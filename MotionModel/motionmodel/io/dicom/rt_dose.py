@@ -16,7 +16,7 @@ from motionmodel.io.dicom.frames import numbers, parsing_dicom, read_header, sou
 from motionmodel.io.dicom.rt_series import neighbours_with
 from motionmodel.io.dicom.stacks import slice_grid
 from motionmodel.io.image_files import image_format
-from motionmodel.io.lazy_series import checked_grid
+from motionmodel.io.lazy_series import checked_grid, interpolated
 from motionmodel.io.limits import MAX_IMAGE_VOXELS, MAX_IMAGES, check_limit, check_pixels, damaged, existing
 
 _WHOLE_COURSE = ("PLAN", "MULTI_PLAN", "PLAN_OVERVIEW", "FRACTION")
@@ -132,9 +132,6 @@ def _dose(path: Path, header: Dataset) -> Volume:
         check_limit(path, levels * gray[0].size, MAX_IMAGE_VOXELS, "voxels")
         plane = slice_grid(path, gray.shape[:0:-1], position, orientation, spacing[::-1], 1.0)
     if levels != count:
-        places = np.interp(np.linspace(0, abs(depths[-1]), levels), np.abs(depths), np.arange(count))
-        below = np.minimum(places.astype(int), count - 2)
-        shares = (places - below).astype(np.float32)[:, None, None]
-        gray = gray[below] * (1 - shares) + gray[below + 1] * shares
+        gray = interpolated(gray, np.abs(depths), np.linspace(0, abs(depths[-1]), levels))
     grid = checked_grid(path, (*plane.size[:2], levels), plane.affine * (1, 1, depths[-1] / (levels - 1), 1))
     return Volume(gray, grid, source_of(path, header))

@@ -11,7 +11,7 @@ from motionmodel.errors import InputError
 from motionmodel.imaging.grid import Grid
 from motionmodel.imaging.volume import Source
 from motionmodel.io.dicom.frames import CLOCKS, DicomFile, DicomFrame, read_pixels, rescaled
-from motionmodel.io.lazy_series import DAY_S, READING, LazySeries, checked_grid
+from motionmodel.io.lazy_series import DAY_S, READING, LazySeries, checked_grid, interpolated
 from motionmodel.io.limits import check_pixels, damaged
 from motionmodel.progress import Progress
 
@@ -41,21 +41,21 @@ def assemble(path: Path, frames: _Frames) -> LazySeries:
     parallel = all(place.size == places[0].size and _same_axes(place, places[0]) for place in places)
     if len(places) > 1 and parallel and (volumes := _split_into_volumes(frames, grids)):
         return _volumes(path, frames, grids, volumes, source, None if clock == "ContentTime" else times)
-    stack = LazySeries(grids, lambda progress: (values[None] for values in _each_slice(frames, progress)), source)
+    series = LazySeries(grids, lambda progress: (values[None] for values in _each_slice(frames, progress)), source)
     phases = [frame.phase for frame in frames]
     if len(places) == 1 and None not in phases and len(set(phases)) == len(phases) > 1:
-        return replace(stack, phases_percent=np.array(phases)).taken(np.argsort(np.array(phases)))
+        return replace(series, phases_percent=np.array(phases)).taken(np.argsort(np.array(phases)))
     if times is None:
-        return stack
+        return series
     firsts: dict[tuple, int] = {}
     for index, key in enumerate(zip(grids, times, strict=True)):
         firsts.setdefault(key, index)
     kept = np.array(list(firsts.values()))
     if len(kept) < len(frames):
-        stack = stack.noted(f"{len(frames) - len(kept)} images repeat an earlier time stamp, and are left out.")
+        series = series.noted(f"{len(frames) - len(kept)} images repeat an earlier time stamp, and are left out.")
     if clock == "ContentTime":
-        stack = stack.noted("Times come from ContentTime, as no acquisition time tells the frames apart.")
-    return replace(stack, times_s=times).taken(kept[np.argsort(times[kept], kind="stable")])
+        series = series.noted("Times come from ContentTime, as no acquisition time tells the frames apart.")
+    return replace(series, times_s=times).taken(kept[np.argsort(times[kept], kind="stable")])
 
 
 def slice_grids(frames: _Frames) -> list[Grid]:
@@ -234,14 +234,7 @@ def _is_even(depths: np.ndarray, levels: np.ndarray, step: float) -> bool:
 
 
 def _evened(slices: np.ndarray, depths: np.ndarray, levels: np.ndarray, step: float) -> np.ndarray:
-    if _is_even(depths, levels, step):
-        return slices
-    result = np.empty((len(levels), *slices.shape[1:]), slices.dtype)
-    for level, place in enumerate(np.interp(levels, depths, np.arange(len(depths)))):
-        below = min(int(place), len(depths) - 2)
-        blend = slices[below] * (below + 1 - place) + slices[below + 1] * (place - below)
-        result[level] = blend if slices.dtype.kind == "f" else np.rint(blend)
-    return result
+    return slices if _is_even(depths, levels, step) else interpolated(slices, depths, levels)
 
 
 def _each_slice(frames: _Frames, progress: Progress) -> Iterator[np.ndarray]:

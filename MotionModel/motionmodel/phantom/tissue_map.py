@@ -39,7 +39,7 @@ def blend_max(a: np.ndarray, b: np.ndarray, width: float) -> np.ndarray:
     return -blend_min(-a, -b, width)
 
 
-class Canvas:
+class TissueMap:
     """Voxels along L, P and S that each hold a ``share`` of the tissue on ``top``, and the rest of the one ``under``.
 
     Shapes are signed distances in mm, negative inside, over a box of voxels. Later shapes cover earlier ones.
