@@ -285,7 +285,7 @@ def test_lying_headers(tmp_path, cli, lie, cause):
     assert cause in cli("info", image(tmp_path / "a.dcm", 1, **lie), status=2)
 
 
-@pytest.mark.parametrize(("limit", "cause"), [("folders.MAX_FILES", "files"), ("dicom_series.MAX_IMAGES", "images")])
+@pytest.mark.parametrize(("limit", "cause"), [("folders.MAX_FILES", "files"), ("dicom.series.MAX_IMAGES", "images")])
 def test_a_folder_past_its_limits_is_refused(tmp_path, cli, monkeypatch, limit, cause):
     cine(tmp_path, [0, 1, 2])
     monkeypatch.setattr(f"motionmodel.io.{limit}", 2)

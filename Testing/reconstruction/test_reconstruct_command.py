@@ -110,7 +110,7 @@ def test_the_signal_can_be_edited_and_given_back(cli, slices, tmp_path):
         (("--by", "continuous", "--bins", 5), "has no bins. Leave --bins out"),
         (("--signal", "out/order.csv"), "named for two outputs"),
         (("--signal", "slices/position000.seq.nrrd"), "would overwrite the input"),
-        (("--exhales", "marks.csv"), "line 3: give whole numbers"),
+        (("--exhales", "marks.csv"), "line 3: a value is not a whole number"),
     ],
 )
 def test_a_refusal_names_its_cause_and_leaves_nothing(cli, slices, tmp_path, monkeypatch, options, cause):

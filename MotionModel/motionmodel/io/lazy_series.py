@@ -11,12 +11,12 @@ import numpy as np
 
 from motionmodel.errors import InputError, give, omit
 from motionmodel.imaging.grid import PLANE_AXES, Grid
+from motionmodel.imaging.reprs import short_repr
 from motionmodel.imaging.series import Series
 from motionmodel.imaging.volume import Source, Volume
 from motionmodel.io.limits import MAX_IMAGE_VOXELS, MAX_IMAGES, check_limit, damaged
 from motionmodel.io.overrides import Overrides
 from motionmodel.progress import Progress, silent
-from motionmodel.imaging.reprs import short_repr
 
 RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
 SECONDS = {

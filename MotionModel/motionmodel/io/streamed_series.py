@@ -35,7 +35,9 @@ class _Images(Sequence[Volume]):
 
     def __getitem__(self, index: Any) -> Any:
         if isinstance(index, slice):
-            return list(islice(self, *index.indices(len(self))))
+            wanted = range(len(self))[index]
+            start = islice(self, max(wanted, default=-1) + 1)
+            return [image for number, image in enumerate(start) if number in wanted][:: np.sign(wanted.step)]
         return next(islice(self, range(len(self))[index], None))
 
 

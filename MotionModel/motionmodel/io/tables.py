@@ -9,12 +9,12 @@ from pathlib import Path
 import numpy as np
 
 from motionmodel.errors import InputError, give, run
+from motionmodel.imaging.reprs import short_repr
 from motionmodel.io.atomic import atomic_file
 from motionmodel.io.csv_reader import CLOCK, FORMULA_STARTS, NUMBER, CsvTable, read_table, unique, words
 from motionmodel.io.image_files import refuse_image
 from motionmodel.io.lazy_series import DAY_S, SECONDS
 from motionmodel.io.overrides import Overrides
-from motionmodel.imaging.reprs import short_repr
 
 _TIME_WORDS = {"t", "time", "times", "timestamp", "timestamps", "datetime", "elapsed", "zeit", "temps", "tiempo"}
 _COUNTER_WORDS = {"frame", "frames", "index", "idx", "sample", "row", "id", "no", "nr", "number", "unnamed"}

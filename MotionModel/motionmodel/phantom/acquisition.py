@@ -10,10 +10,10 @@ import numpy as np
 
 from motionmodel.errors import InputError
 from motionmodel.imaging import Grid, Series
+from motionmodel.imaging.reprs import short_repr
 from motionmodel.phantom.breaths import Breath
 from motionmodel.phantom.patient import CINE_NOISE, Patient
 from motionmodel.progress import Progress, silent
-from motionmodel.imaging.reprs import short_repr
 
 _NAVIGATOR = -1
 _FEWEST_SHARE = 0.6

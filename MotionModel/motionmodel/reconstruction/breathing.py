@@ -11,13 +11,13 @@ from scipy import ndimage
 
 from motionmodel.errors import InputError
 from motionmodel.imaging import Series
+from motionmodel.imaging.reprs import short_repr
 from motionmodel.progress import Progress, silent
 from motionmodel.reconstruction.alignment import align
 from motionmodel.reconstruction.axial import through_plane_signals
 from motionmodel.reconstruction.signals import SliceSurrogate, in_plane_signal, shows_height
 from motionmodel.reconstruction.slab import Slab, slab_of
 from motionmodel.reconstruction.timeline import Timeline
-from motionmodel.imaging.reprs import short_repr
 
 _STAGE = "Finding the breathing"
 _LEAST_BREATH_MM = 0.7

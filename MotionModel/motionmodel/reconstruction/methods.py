@@ -9,6 +9,7 @@ import numpy as np
 
 from motionmodel.errors import InputError
 from motionmodel.imaging import Series
+from motionmodel.imaging.reprs import short_repr
 from motionmodel.progress import Progress, silent
 from motionmodel.reconstruction.binning import sort_by_amplitude, sort_by_phase
 from motionmodel.reconstruction.breathing import Breathing, find_breathing
@@ -19,7 +20,6 @@ from motionmodel.reconstruction.navigator import sort_by_navigator
 from motionmodel.reconstruction.quality import Quality, measure
 from motionmodel.reconstruction.sorting import Sorting, Volumes
 from motionmodel.reconstruction.stacking import as_image, sorted_slices
-from motionmodel.imaging.reprs import short_repr
 
 DEFAULT_METHOD = "joint"
 

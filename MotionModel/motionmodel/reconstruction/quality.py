@@ -8,11 +8,11 @@ import numpy as np
 import scipy  # Its signal loads slowly, and so only when first used.
 from numpy.lib.stride_tricks import sliding_window_view
 
+from motionmodel.imaging.reprs import short_repr
 from motionmodel.reconstruction.breathing import Breathing
 from motionmodel.reconstruction.diaphragm import Diaphragm
 from motionmodel.reconstruction.signals import shows_height
 from motionmodel.reconstruction.sorting import Sorting
-from motionmodel.imaging.reprs import short_repr
 
 _TOLERANCE_MM = 2.0
 _MOST_VOLUMES_MEASURED = 30

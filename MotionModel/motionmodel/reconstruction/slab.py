@@ -11,9 +11,9 @@ import numpy as np
 
 from motionmodel.errors import InputError, give
 from motionmodel.imaging import Grid, Series, Source
+from motionmodel.imaging.reprs import short_repr
 from motionmodel.io.lazy_series import interpolated
 from motionmodel.io.limits import check_limit
-from motionmodel.imaging.reprs import short_repr
 
 FEWEST_FRAMES = 8
 _MOST_PLANES = 512
@@ -130,7 +130,7 @@ def _check_frames(position: SlicePosition, name: str) -> None:
             "film every position for several breaths",
         )
     if min(position.grid.size[:2]) < _SMALLEST_PLANE:
-        raise InputError(f"{name} is too small to show breathing.", f"frames need {_SMALLEST_PLANE} pixels a side")
+        raise InputError(f"{name} is too small to show breathing.", f"give {_SMALLEST_PLANE} pixels a side or more")
     if np.any(np.diff(position.times_s) <= 0):
         raise InputError(
             f"{name}: frames of position {position.number} share a time.",

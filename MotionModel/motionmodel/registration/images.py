@@ -71,9 +71,7 @@ class TensorImage:
     def of(cls, volume: Volume, device: torch.device) -> TensorImage:
         """Voxels that hold no number count as the darkest."""
         if len(long_axes(volume.grid)) < 2:
-            raise InputError(
-                f"{volume.source.name} is a single row of voxels.", "registration needs a slice or a volume"
-            )
+            raise InputError(f"{volume.source.name} is a single row of voxels.", "give a slice or a volume")
         data = torch.from_numpy(np.array(volume.data, np.float32, order="C"))
         some = data.numpy().ravel()
         if len(some) > _INTENSITY_SAMPLES:

@@ -139,7 +139,7 @@ def read_exhales(path: Path) -> Exhales:
     columns = np.array([table.numbers(names.index(name)) for name in wanted])
     columns[2:] = np.nan_to_num(columns[2:])
     if len(wrong := np.flatnonzero(~np.all(columns % 1 == 0, axis=0))):
-        raise InputError(f"{path}, line {table.lines[wrong[0]]}: give whole numbers for {', '.join(wanted)}.")
+        raise table.error(wrong[0], "a value is not a whole number", f"give whole numbers for {', '.join(wanted)}")
     exhales: dict[int, list[int]] = {}
     for position, frame, *marked in columns.T.tolist():
         exhales.setdefault(int(position), []).extend([int(frame)] * all(marked))
