@@ -215,6 +215,7 @@ def test_a_long_cine_is_gone_through_in_little_memory(tmp_path, monkeypatch, com
     assert seen == [(number, number / 4) for number in range(400)]
     assert peak < 100 * frames[0].data.nbytes
     assert [image.data.max() for image in (cine.images[-1], *cine.images[4:7])] == [399, 4, 5, 6]
+    assert [image.data.max() for image in cine.images[7:2:-2]] == [7, 5, 3]
 
 
 def test_info_on_a_nrrd_loads_no_heavy_library(tmp_path):
