@@ -13,5 +13,9 @@ class MotionLessonsWidget(entry.EntryWidget):
     pass
 
 
+class MotionLessonsLogic(entry.EntryLogic):
+    pass
+
+
 class MotionLessonsTest(entry.SelfTest, ScriptedLoadableModuleTest):
     pass

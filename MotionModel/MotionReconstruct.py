@@ -13,5 +13,9 @@ class MotionReconstructWidget(entry.EntryWidget):
     pass
 
 
+class MotionReconstructLogic(entry.EntryLogic):
+    pass
+
+
 class MotionReconstructTest(entry.SelfTest, ScriptedLoadableModuleTest):
     pass

@@ -13,5 +13,9 @@ class MotionTrackWidget(entry.EntryWidget):
     pass
 
 
+class MotionTrackLogic(entry.EntryLogic):
+    pass
+
+
 class MotionTrackTest(entry.SelfTest, ScriptedLoadableModuleTest):
     pass

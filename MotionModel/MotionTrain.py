@@ -13,5 +13,9 @@ class MotionTrainWidget(entry.EntryWidget):
     pass
 
 
+class MotionTrainLogic(entry.EntryLogic):
+    pass
+
+
 class MotionTrainTest(entry.SelfTest, ScriptedLoadableModuleTest):
     pass

@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import timeit
 from pathlib import Path
 
 import numpy as np
@@ -72,7 +73,7 @@ def _jobs(application, window, panel):
     window.settle()
     for stage in ("Starting", "Registering"):
         panel.track()
-        _turns_ms(application, lambda: panel.tasks.job and panel.tasks.job.worker_pid)
+        _turns_ms(application, lambda: panel.tasks.job and panel.tasks.worker.pid)
         _turns_ms(application, lambda stage=stage: stage in ("Starting", panel.tasks.stage.text))
         pressed = time.perf_counter()
         panel.tasks.cancel_button.click()
@@ -88,6 +89,27 @@ def _jobs(application, window, panel):
     _turns_ms(application, lambda: not panel.tasks.running)
     window.settle()
     yield Row("Then opening six views and drawing them for the first time", time.perf_counter() - started, "s")
+
+
+def _warm_track(application, panel):
+    """After the panel's first job. The Python calls have run once before too, and neither side knows the model."""
+    from motionmodel import fit, track
+    from motionmodel.scene.inputs import take_snapshot
+
+    given = take_snapshot(panel.session.settings)
+
+    def in_python():
+        track(given.cine, fit(given.volumes))
+
+    def in_panel():
+        panel.logic.models.forget()
+        panel.track()
+        _turns_ms(application, lambda: not panel.tasks.running)
+
+    in_python()
+    panel_s, python_s = (timeit.timeit(call, number=1) for call in (in_panel, in_python))
+    yield Row("Track on the sample patient, after the first job, until the views show it", panel_s, "s")
+    yield Row("That, against `fit` and `track` in Python", panel_s / python_s, "times", at_most=1.3)
 
 
 def _frame_s(window, browser, handle_events):
@@ -192,6 +214,7 @@ def run():
         yield from _opening()
         panel = window.select_module("MotionTrack")
         yield from _jobs(application, window, panel)
+        yield from _warm_track(application, panel)
         yield from _playback(application, window, panel.session)
         yield from _true_time(application, panel.session)
         yield _saving(window)

@@ -32,7 +32,7 @@ def test_a_tracked_patient_is_served_rehearsed_and_shown_until_the_scene_closes(
     tab.port.value, tab.latency.value = 0, 100
     tab.serve_button.click()
     wait_until(lambda: "waiting for a frame" in tab.status.text or window.host.errors)
-    worker = tab.server.worker_pid
+    worker = tab.server.worker.pid
     tab.rehearse_button.click()
     wait_until(lambda: tab.status.text.startswith("Valid") or window.host.errors)
     assert not window.host.errors

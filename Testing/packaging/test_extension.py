@@ -95,6 +95,7 @@ def test_the_modules_and_the_sample_open_bare_from_a_plain_clone(start_slicer):
     seen = start_slicer(SOURCE, "--sample")
     assert Path(seen["thumbnail"]).is_file()
     assert seen["sample_sequences"] > 0
+    assert seen["logics"] == {module.name: [module.logic.partition(":")[2]] * 2 for module in MODULES}
     assert set(seen["modules"]) == {module.name for module in MODULES}
     assert Path(seen["package"]).is_relative_to(SOURCE)
 

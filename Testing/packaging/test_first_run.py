@@ -16,6 +16,7 @@ from motionmodel.panels import packages
 from motionmodel.panels.desktop import DesktopHost
 from motionmodel.panels.first_run import SetUpLine, ensure_installed
 from motionmodel.panels.host import Host
+from motionmodel.panels.jobs import Worker
 
 pytestmark = pytest.mark.usefixtures("qt_application")
 
@@ -82,7 +83,7 @@ def host(tmp_path, monkeypatch):
 
 def test_one_prompt_installs_everything_and_the_offer_goes(host):
     host.offer("needy")
-    line = SetUpLine(host)
+    line = SetUpLine(host, Worker())
     line.refresh()
     assert not line.install_button.isHidden()
 
@@ -166,11 +167,12 @@ def test_the_first_run_knows_every_dependency_that_slicer_lacks():
 
 def test_the_panel_names_the_device_that_a_worker_found(window, wait_until, monkeypatch):
     monkeypatch.setattr(SetUpLine, "device", None)
-    line = SetUpLine(window.host)
+    line = SetUpLine(window.host, worker := Worker())
     line.refresh()
     wait_until(lambda: "checking" not in line.label.text)
     assert line.label.text.startswith(("Device: CPU", "Device: GPU"))
     line.cleanup()
+    worker.stop()
 
 
 def test_a_gpu_that_torch_has_no_kernel_for_is_passed_over_and_reported(cli, monkeypatch):

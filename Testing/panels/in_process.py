@@ -1,30 +1,29 @@
-"""A job that runs its command in this process, so that a test pays for importing torch only once."""
+"""Jobs that run in this process, so that a test pays for importing torch only once."""
 
-import io
-from contextlib import redirect_stderr
+from concurrent.futures import Future
 
-from motionmodel.cli.main import main
-from motionmodel.panels import tasks
-from motionmodel.panels.jobs import Outcome
+from motionmodel.errors import InputError
+from motionmodel.panels.jobs import Worker
+from motionmodel.workflows.messages import Message, Refusal, decode, encode
+from motionmodel.workflows.worker import perform
+
+
+def sent(value):
+    return decode(encode(Message(value))).value
 
 
 def run_jobs_here(monkeypatch):
-    """Returns the list that each command's arguments are added to."""
-    commands = []
+    """Returns the list that each request is added to. Everything still passes through JSON."""
+    requests = []
 
-    class Job:
-        def __init__(self, arguments, on_finished, *_, **__):
-            commands.append([str(argument) for argument in arguments])
-            with redirect_stderr(io.StringIO()) as errors:
-                try:
-                    main(commands[-1])
-                except SystemExit as end:
-                    on_finished(Outcome((), errors.getvalue().rpartition("Error: ")[2] if end.code else None, False))
+    def submit(_worker, workflow, request, on_event=lambda event: None):
+        requests.append(request)
+        job, result = Future(), sent(perform(workflow, sent(request), lambda event: on_event(sent(event))))
+        if isinstance(result, Refusal):
+            job.set_exception(InputError(result.cause, *result.remedies))
+        else:
+            job.set_result(result)
+        return job
 
-        def cancel(self):
-            pass
-
-        stop = cancel
-
-    monkeypatch.setattr(tasks, "Job", Job)
-    return commands
+    monkeypatch.setattr(Worker, "submit", submit)
+    return requests

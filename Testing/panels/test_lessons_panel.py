@@ -78,7 +78,7 @@ def test_a_users_nodes_views_and_saved_scene_are_left_alone(small, scene, wait_u
     small.settle()
     assert views.layout_node().GetViewArrangement() == layout
     panel.start_button.click()
-    wait_until(lambda: panel.stage.is_shown)
+    wait_until(lambda: panel.logic.views.is_shown)
     small.settle()
     assert not len(coloured(small.application.views["Lesson1"].picture(), marks.LANDMARK_COLOUR))
     assert not len(coloured(small.application.views["1"].picture(), (1.0, 0.55, 0.0)))
@@ -90,7 +90,7 @@ def test_a_users_nodes_views_and_saved_scene_are_left_alone(small, scene, wait_u
     small.application.save_scene(tmp_path / "scene.mrb")
     assert views.layout_node().GetViewArrangement() != layout
     small.application.close_scene()
-    wait_until(lambda: panel.stage.is_shown)
+    wait_until(lambda: panel.logic.views.is_shown)
     panel.exit()
     small.application.open_scene(tmp_path / "scene.mrb")
     assert (shown_nodes(scene), views.layout_node().GetViewArrangement()) == (before, layout)

@@ -27,7 +27,7 @@ def press(panel, button):
 
 
 def take(panel, series):
-    panel.start_on(panel.work.take(lambda _: series))
+    panel.start_on(panel.logic.take(lambda _: series))
     panel.tasks.wait()
 
 
@@ -48,14 +48,14 @@ def test_slices_are_sorted_sent_on_and_tracked_to_the_truth(window, panel, tmp_p
     assert not panel.stage.is_shown
 
     track = window.select_module("MotionTrack")
-    assert track.session.settings.image is panel.work.node
+    assert track.session.settings.image is panel.logic.node
     times = np.arange(16) * 0.25
     breaths = breathing(times, 7)
     cine = images.add_series(patient.cine(times, breaths, patient.plane("sagittal", 4.0)), "Cine")
     # The point is marked on the sorted image's exhale, as a user would mark it.
-    images.go_to_frame(panel.work.node, 2)
+    images.go_to_frame(panel.logic.node, 2)
     target = marks.add_landmarks(
-        Landmarks(("target",), patient.tumour.centroid[None]), "Marks", ImageRef(key_of(panel.work.node), 2)
+        Landmarks(("target",), patient.tumour.centroid[None]), "Marks", ImageRef(key_of(panel.logic.node), 2)
     )
     track.session.choose(cine=cine, landmarks=target)
     window.settle()
@@ -111,7 +111,7 @@ def test_sorting_again_replaces_the_image_and_saving_writes_it(window, panel, tm
     assert slicer.mrmlScene.GetNumberOfNodesByClass("vtkMRMLSequenceNode") == 1
     monkeypatch.setattr(dialogs, "ask_new_file", lambda *_: tmp_path / "out" / "4d.seq.nrrd")
     press(panel, panel.save_button)
-    saved, shown = read_series(tmp_path / "out" / "4d.seq.nrrd"), images.read_series(panel.work.node)
+    saved, shown = read_series(tmp_path / "out" / "4d.seq.nrrd"), images.read_series(panel.logic.node)
     assert [a.equals(b) for a, b in zip(saved.images, shown.images, strict=True)] == [True] * 6
     assert len((tmp_path / "out" / "4d-order.csv").read_text().splitlines()) == 1 + 6 * 5
     window.application.close_scene()
@@ -120,7 +120,7 @@ def test_sorting_again_replaces_the_image_and_saving_writes_it(window, panel, tm
 
 def test_cancel_and_bad_slices_leave_the_earlier_work_as_it_was(window, panel, tmp_path, wait_until):
     take(panel, scans.slid(scans.even_breaths()).series)
-    before = panel.work.breathing
+    before = panel.logic.breathing
     panel.sample_button.click()
     wait_until(lambda: panel.tasks.stage.text == "Imaging")
     press(panel, panel.tasks.cancel_button)
@@ -128,7 +128,7 @@ def test_cancel_and_bad_slices_leave_the_earlier_work_as_it_was(window, panel, t
     panel.open_files([tmp_path / "brief"])
     panel.tasks.wait()
     assert ["too few frames" in error for error in window.host.errors] == [True]
-    assert panel.work.breathing is before
+    assert panel.logic.breathing is before
 
 
 def test_the_self_test_passes(window):

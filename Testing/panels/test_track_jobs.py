@@ -27,8 +27,8 @@ def short_cine(change=lambda image: image):
 
 def start_worker(panel, wait_until):
     panel.track_button.click()
-    wait_until(lambda: panel.tasks.job is not None and panel.tasks.job.worker_pid is not None)
-    return panel.tasks.job.worker_pid
+    wait_until(lambda: panel.tasks.job is not None and panel.tasks.worker.pid is not None)
+    return panel.tasks.worker.pid
 
 
 def job_folders():

@@ -55,8 +55,8 @@ def test_the_panel_says_what_a_method_lacks_before_any_job_starts(window, panel,
 
 def test_a_network_shows_its_own_forecast_of_landmarks_from_any_phase_and_reopens(window, panel, monkeypatch, tmp_path):
     run_jobs_here(monkeypatch)
-    monkeypatch.setattr("motionmodel.scene.logic.track._checksum", lambda volumes: 0)
-    monkeypatch.setattr(panel._tracking, "_fitted", {0: studies.model()})
+    monkeypatch.setattr("motionmodel.scene.logic.models._checksum", lambda volumes: 0)
+    monkeypatch.setattr(panel.logic.models, "_fitted", {0: studies.model()})
     short = Series(patient().cine.images[:10], patient().cine.times_s[:10])
     _, image, *_ = sample.add_patient(replace(patient(), cine=short))
     at_rest = patient().landmarks.points
@@ -85,8 +85,8 @@ def test_a_network_shows_its_own_forecast_of_landmarks_from_any_phase_and_reopen
     window.settle()
     assert "default forecaster" in review.warning.text
     panel.tabs["Live"].serve()
-    panel.tasks.wait()
-    assert ("Track with the default" in window.host.errors.pop(), panel.tabs["Live"].server) == (True, None)
+    panel.tabs["Live"].server.wait()
+    assert ("Track with the default" in window.host.errors.pop(), panel.tabs["Live"].server.worker.pid) == (True, None)
 
 
 def test_without_a_model_the_future_is_the_latest_frame_carried_on(window, panel):

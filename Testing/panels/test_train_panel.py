@@ -18,6 +18,7 @@ from motionmodel.scene.display import views
 from motionmodel.scene.inputs import add_model
 from motionmodel.scene.logic import library
 from motionmodel.scene.nodes.images import add_series
+from motionmodel.workflows.messages import StageProgress
 from Testing.panels.in_process import run_jobs_here
 from Testing.scene import studies
 from Testing.scene.studies import patient, truth
@@ -102,7 +103,7 @@ def test_the_time_left_follows_the_pace_of_this_run(qt_application, tmp_path, mo
     with monitor.watching(tmp_path) as hear:
         for seconds, stage, done in ((0, "Preparing subjects", 0.1), (500, "Training", 0.5), (560, "Training", 0.6)):
             monkeypatch.setattr("time.monotonic", lambda seconds=seconds: seconds)
-            hear({"stage": stage, "done": done})
+            hear(StageProgress(stage, done))
         assert monitor.time_left == "About 4 min left."
     assert monitor.time_left == ""
 
@@ -179,8 +180,8 @@ def test_one_button_personalises_and_the_views_show_before_and_after(window, pan
     tab.button.click()
     assert finish(window, panel) == []
     (model,) = [model for model in library.models() if model.personalised]
-    assert f"{tab.summary['before_mm']:.2f} mm before" in tab.verdict.text
-    assert read_weights(model.weights)[1]["training"]["error_mm"] == tab.summary["after_mm"]
+    assert f"{tab.summary.before_mm:.2f} mm before" in tab.verdict.text
+    assert read_weights(model.weights)[1]["training"]["error_mm"] == tab.summary.after_mm
     assert [node.GetName() for node in panel.stage.volumes.values()] == ["Acquired", "Before", "After"]
 
     frames, plane = range(17, 24), patient().cine.grids[0]
@@ -199,5 +200,5 @@ def test_one_button_personalises_and_the_views_show_before_and_after(window, pan
     )
 
     tab.use_button.click()
-    assert panel.session.settings.weights == (model.name if tab.summary["recommended"] == "personalised" else "")
+    assert panel.session.settings.weights == (model.name if tab.summary.recommended == "personalised" else "")
     assert views.layout_node().GetViewArrangement() == layout

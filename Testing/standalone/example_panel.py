@@ -28,7 +28,7 @@ class ExamplePanel:
         self.calls.append("exit")
 
     def cleanup(self):
-        self.jobs.cleanup()
+        self.jobs.stop()
         self.calls.append("cleanup")
 
     def open_files(self, paths):

@@ -1,4 +1,3 @@
-import json
 import os
 import signal
 import subprocess
@@ -10,6 +9,7 @@ import numpy as np
 import pytest
 import torch
 
+from motionmodel import workflows
 from motionmodel.errors import InputError
 from motionmodel.imaging import Grid, Series, Source, Volume
 from motionmodel.io.images import write_series, write_volume
@@ -20,9 +20,10 @@ from motionmodel.training import cohort
 from motionmodel.training.augmentation import VariedBreathing
 from motionmodel.training.checkpoint import Checkpoint
 from motionmodel.training.cine_samples import cine_sample
-from motionmodel.training.curves import read_curves
+from motionmodel.training.curves import Point, read_curves
 from motionmodel.training.jobs import train, train_on
 from motionmodel.training.recipe import read_recipe, recipe_for
+from motionmodel.workflows.messages import Message, decode, encode
 from Testing.training.cohorts import DEPTHS_MM, GRID, TINY, block_subject, sliding_block
 
 RECIPE = """
@@ -102,13 +103,17 @@ def test_the_cines_made_of_a_4d_image_do_not_depend_on_where_it_is_stored(tmp_pa
 
 
 def test_a_killed_worker_has_reported_its_curves_and_resumes_to_the_very_same_weights(study, cli, tmp_path):
-    command = [sys.executable, "-m", "motionmodel", *map(str, arguments(study, tmp_path))]
-    surroundings = os.environ | {"MOTIONMODEL_WORKER": "1", "OMP_NUM_THREADS": str(torch.get_num_threads())}
+    command = [sys.executable, "-m", "motionmodel.workflows.worker"]
+    given = {"recipe": study / "recipe.toml", "cache": study / "cache", "device": "cpu"}
+    request = workflows.TrainRequest(tmp_path, (study / "subjects",), "autoencoder", **given)
+    surroundings = os.environ | {"OMP_NUM_THREADS": str(torch.get_num_threads())}
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=surroundings) as worker:
-        points = (json.loads(line).get("curve") for line in worker.stdout)
-        last = next(point for point in points if point and point["step"] >= 13)
+        worker.stdin.write(encode(Message(request, workflows.train)))
+        worker.stdin.flush()
+        events = (decode(line).value for line in worker.stdout)
+        last = next(event for event in events if isinstance(event, Point) and event.step >= 13)
         worker.kill()
-    assert last["seconds_left"] > 0
+    assert last.seconds_left > 0
     assert not (tmp_path / "weights.safetensors").exists()
     printed = cli(*arguments(study, tmp_path))
     assert "Step 3 " not in printed

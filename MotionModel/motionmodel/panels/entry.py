@@ -1,5 +1,6 @@
 """The classes that desktop Slicer looks for in an entry file. Each finds its module by its subclass's name."""
 
+import functools
 import logging
 import pkgutil
 from pathlib import Path
@@ -13,6 +14,7 @@ from slicer.ScriptedLoadableModule import (
 
 from motionmodel.panels.desktop import DesktopHost, add_sample, when_started
 from motionmodel.panels.module import ACKNOWLEDGEMENT, OpenModule, module_named
+from motionmodel.panels.tasks import TaskRunner
 from motionmodel.scene.restore import wake_for_saved_results
 
 
@@ -53,6 +55,7 @@ class EntryWidget(ScriptedLoadableModuleWidget):
     def setup(self) -> None:
         ScriptedLoadableModuleWidget.setup(self)
         self.opened = OpenModule(module_named(self.moduleName), DesktopHost())
+        self.logic = self.opened.panel.logic  # Where slicer.util.getModuleLogic looks.
         self.layout.addWidget(self.opened.widget)
 
     def enter(self) -> None:
@@ -63,6 +66,19 @@ class EntryWidget(ScriptedLoadableModuleWidget):
 
     def cleanup(self) -> None:
         self.opened.cleanup()
+
+
+@functools.cache
+def _script_runner() -> TaskRunner:
+    return TaskRunner(DesktopHost())
+
+
+class EntryLogic:
+    """Calling a subclass gives its module's logic, which Slicer's start-up need not import. Scripts share a worker."""
+
+    def __new__(cls) -> Any:
+        module = module_named(cls.__name__.removesuffix("Logic"))
+        return pkgutil.resolve_name(module.logic)(*[_script_runner().run] * module.runs_jobs)
 
 
 class SelfTest:

@@ -1,13 +1,17 @@
 """The offer to install what is missing, and the line that names the device once nothing is."""
 
 import re
+from concurrent.futures import Future
 from typing import ClassVar
 
 import qt
 
+from motionmodel import workflows
+from motionmodel.errors import InputError
 from motionmodel.panels import controls, packages
 from motionmodel.panels.host import Host
-from motionmodel.panels.jobs import Job, Outcome
+from motionmodel.panels.jobs import Worker
+from motionmodel.panels.remedies import worded
 
 
 def ensure_installed(host: Host) -> bool:
@@ -48,15 +52,18 @@ def _install_behind_dialog(host: Host) -> None:
 
 
 class SetUpLine:
-    """The top line of a module that runs jobs: an Install button, or the device that the jobs will use."""
+    """The top line of a module that runs jobs: an Install button, or the device that the jobs will use.
+
+    It asks the panel's own ``worker``, which so has torch loaded before the first job.
+    """
 
     device: ClassVar[str | None] = None
     """What a worker reported. It is asked once, since that means importing torch."""
     shown: ClassVar[list["SetUpLine"]] = []
 
-    def __init__(self, host: Host) -> None:
-        self._host = host
-        self._job: Job | None = None
+    def __init__(self, host: Host, worker: Worker) -> None:
+        self._host, self._worker = host, worker
+        self._job: Future | None = None
         self.label = controls.label()
         self.install_button = controls.button("Install…", "Download what jobs need.", self._install)
         self.widget = controls.row(self.label, self.install_button, stretch=0)
@@ -71,20 +78,19 @@ class SetUpLine:
             self.label.text = f"Device: {self.device}"
         elif self._job is None:
             self.label.text = "Device: checking…"
-            self._job = Job(["device"], self._answered, first_packages=self._host.packages_folder())
+            self._job = self._worker.submit(workflows.device, workflows.DeviceRequest())
+            self._job.add_done_callback(self._answered)
 
     def cleanup(self) -> None:
         self.shown.remove(self)
-        if self._job is not None:
-            self._job.stop()
 
     def _install(self) -> None:
         ensure_installed(self._host)
 
-    def _answered(self, outcome: Outcome) -> None:
-        self._job = None
-        if outcome.succeeded:
-            SetUpLine.device = outcome.messages[-1]
+    def _answered(self, job: Future) -> None:
+        self._job, error = None, job.exception()
+        if error is None:
+            SetUpLine.device = job.result().description
             self.refresh()
-        elif outcome.error is not None:
-            self.label.text = f"Jobs cannot run. {outcome.error}"
+        else:
+            self.label.text = f"Jobs cannot run. {worded(error)}" if isinstance(error, InputError) else ""

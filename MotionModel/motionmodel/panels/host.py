@@ -10,7 +10,7 @@ import qt
 import slicer
 
 from motionmodel.errors import InputError
-from motionmodel.panels.remedies import in_panel_words
+from motionmodel.panels.remedies import worded
 
 
 class Host(Protocol):
@@ -55,7 +55,7 @@ class Host(Protocol):
         try:
             yield
         except (InputError, OSError) as error:
-            self.show_error(in_panel_words(str(error)))
+            self.show_error(worded(error))
 
     def _ask(self, icon: int, text: str, buttons: int) -> bool:
         # slicer.util's boxes read their text as HTML and copy it to the log, and ours may name a patient's files.

@@ -17,6 +17,9 @@ class Panel(Protocol):
     """A plain class, made as ``Panel(host)`` when its module is first opened."""
 
     widget: Any
+    logic: Any
+    tasks: Any
+    """Its ``TaskBar``, if its module runs jobs."""
 
     def enter(self) -> None:
         """The user has switched to this module."""
@@ -40,6 +43,8 @@ class Module:
     title: str
     help: str
     panel: str
+    logic: str
+    """A class that does the module's work with no panel. If the module runs jobs, it is given a ``Runner``."""
     self_test: str
     """A function of the host, which runs the module's real job in an empty scene and raises if the result is wrong."""
     runs_jobs: bool = True
@@ -53,6 +58,7 @@ MODULES = (
         "Choose the cine and any 3D images, mark landmarks or a tumour, press <b>Track</b>, and play the result. "
         "To try it without data, open the phantom patient in the <b>Sample Data</b> module.",
         panel="motionmodel.panels.track.panel:TrackPanel",
+        logic="motionmodel.scene.logic.track:TrackLogic",
         self_test="motionmodel.panels.track.self_test:self_test",
     ),
     Module(
@@ -62,6 +68,7 @@ MODULES = (
         "Open the slices, check the breathing that was found, press <b>Reconstruct</b>, compare the sorted slices "
         "with the unsorted ones, and send the result to <b>Motion Track</b>.",
         panel="motionmodel.panels.reconstruct.panel:ReconstructPanel",
+        logic="motionmodel.scene.logic.reconstruct:ReconstructLogic",
         self_test="motionmodel.panels.reconstruct.self_test:self_test",
     ),
     Module(
@@ -71,6 +78,7 @@ MODULES = (
         "patient in <b>Motion Track</b>, keeps the trained models, and compares any method with any other. "
         "Motion Track's default method needs none of this.",
         panel="motionmodel.panels.train.panel:TrainPanel",
+        logic="motionmodel.scene.logic.train:TrainLogic",
         self_test="motionmodel.panels.train.self_test:self_test",
     ),
     Module(
@@ -80,6 +88,7 @@ MODULES = (
         "Move the sliders, answer the question, and compare your answer with the truth. "
         "The lessons have views of their own, leave your data alone, and need nothing to be installed.",
         panel="motionmodel.panels.lessons.panel:LessonsPanel",
+        logic="motionmodel.scene.logic.lessons:LessonsLogic",
         self_test="motionmodel.panels.lessons.self_test:self_test",
         runs_jobs=False,
     ),
@@ -100,7 +109,7 @@ class OpenModule:
 
     def __init__(self, module: Module, host: Host) -> None:
         self.panel: Panel = pkgutil.resolve_name(module.panel)(host)
-        self.set_up = SetUpLine(host) if module.runs_jobs else None
+        self.set_up = SetUpLine(host, self.panel.tasks.worker) if module.runs_jobs else None
         self.widget = qt.QWidget()
         above = [] if self.set_up is None else [self.set_up.widget]
         controls.column(self.widget, *above, self.panel.widget, tall=self.panel.widget)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from motionmodel.clinical.gating import WINDOWS, Gate
 from motionmodel.clinical.phases import is_fitted_to
 from motionmodel.errors import InputError
 from motionmodel.imaging import Landmarks, Roi, Series
-from motionmodel.imaging.shapes import Shape, carried
+from motionmodel.imaging.shapes import Shape
 from motionmodel.io.dicom.rt_dose import PlannedDose
 from motionmodel.motion import PatientModel
 from motionmodel.scene.annotations import marks
@@ -147,7 +148,7 @@ def read_case(session: Session, settings: DecisionSettings, model: PatientModel)
     segments = {segment.name: segment for segment in reversed(marks.read_segments(node))}
     organs = [name for name in settings.organs if name in segments and name != target]
     drawn = [
-        (_region(node, segments[name]), origins.propagation(name, segments[name].place))
+        (_region(node, segments[name]), origins.origin(name, segments[name].place))
         for name in (target, *organs)
         if name in segments
     ]
@@ -159,7 +160,7 @@ def read_case(session: Session, settings: DecisionSettings, model: PatientModel)
     excluded = [number for number, place in enumerate(places) if list(place) in settings.excluded]
 
     def carry() -> Case:
-        rois = [carried(roi, carrier.there, carrier.back) if carrier else roi for roi, carrier in drawn]
+        rois = [origins.mapper.carry(roi.name, origin, rois=[roi])[1][0] for roi, origin in drawn]
         return Case(model, result, landmarks, rois, images, target or None, organs, excluded, edits, planned, dose)
 
     return carry
@@ -168,7 +169,9 @@ def read_case(session: Session, settings: DecisionSettings, model: PatientModel)
 def _landmarks(session: Session, origins: KnownImages) -> Landmarks:
     points = {}
     for mark in marks.read_marks(session.settings.landmarks):
-        if mark.place in origins.phases or (mark.place is None and origins.model.reference_chosen):
-            carrier = origins.propagation(mark.label, mark.place)
-            points[mark.label] = carrier.there(np.array(mark.position)) if carrier else mark.position
+        with suppress(InputError):  # One that cannot be placed on the phases is left out.
+            drawn = Landmarks((mark.label,), np.array([mark.position]))
+            points[mark.label] = origins.mapper.carry(mark.label, origins.origin(mark.label, mark.place), drawn)[
+                0
+            ].points
     return Landmarks(tuple(points), np.reshape(list(points.values()), (-1, 3)))

@@ -99,12 +99,6 @@ def rough_targets(settings: TrackSettings) -> tuple[Landmarks, int | None]:
     return Landmarks(tuple(f"Target {n + 1}" for n in range(len(points))), np.reshape(points, (-1, 3))), frame
 
 
-def default_image(settings: TrackSettings) -> Any:
-    """What an annotation belongs to if it does not say: the reference. None if that is ours to pick, in a 4D image."""
-    image = settings.image
-    return settings.cine if image is None else image if frame_count(image) == 1 else None
-
-
 @dataclass(frozen=True, eq=False)
 class Snapshot:
     """``volumes`` are to be fitted, unless there is a saved ``model``. ``setup`` is today's volume or a 4×4 matrix."""

@@ -24,7 +24,7 @@ from motionmodel.scene.settings import TrackSettings
 from motionmodel.scene.tracked_cine import TrackedCine, TrackedInputs, store_result
 
 
-def log_problem(message: str) -> None:
+def log_problem(message: InputError | str) -> None:
     """What happens with no panel to tell. The message can name a patient, so it stays out of the log."""
     logging.getLogger(__name__).warning("Motion Track could not use an annotation or restore its result.")
 
@@ -43,7 +43,7 @@ class Session:
     def __init__(self) -> None:
         self.settings = TrackSettings()
         self.changed, self.frame_changed, self.restored = Listeners(), Listeners(), Listeners()
-        self.on_problem: Callable[[str], None] = log_problem
+        self.on_problem: Callable[[InputError | str], None] = log_problem
         self.annotator = Annotator(
             self.settings, lambda: self.shown, self._annotations_changed, lambda message: self.on_problem(message)
         )
@@ -223,7 +223,7 @@ class Session:
         try:
             self.open_result()
         except InputError as error:
-            self.on_problem(str(error))
+            self.on_problem(error)
         if self.showing_motion:
             self.show_motion()
         elif (shown := self.shown) is not None and shown in (self.settings.cine, self.settings.image):

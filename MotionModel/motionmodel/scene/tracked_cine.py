@@ -10,7 +10,6 @@ import numpy as np
 from motionmodel.errors import InputError
 from motionmodel.forecasting.horizons import with_horizons
 from motionmodel.imaging import Landmarks, Roi
-from motionmodel.imaging.shapes import carried
 from motionmodel.io.limits import parsing
 from motionmodel.methods.cine import check_annotations
 from motionmodel.motion import PatientModel, TrackedMotion, Trajectories
@@ -188,7 +187,7 @@ class TrackedCine:
         for mark in read_marks(self._settings.landmarks):
             try:
                 if mark.place not in ways:
-                    ways[mark.place] = origins.propagation(mark.label, mark.place)
+                    ways[mark.place] = origins.mapper.propagation(mark.label, origins.origin(mark.label, mark.place))
                 point, carrier = np.array(mark.position), ways[mark.place]
                 point = point if carrier is None else carrier.there(point)
                 # A corrected landmark stays the piece of tissue that its corrections speak of.
@@ -208,8 +207,7 @@ class TrackedCine:
             try:
                 if (roi := read_roi(self._settings.segmentation, segment)) is None:
                     raise InputError(f"{segment.name} is empty.")
-                if (carrier := origins.propagation(segment.name, segment.place)) is not None:
-                    roi = carried(roi, carrier.there, carrier.back)
+                _, (roi,) = origins.mapper.carry(segment.name, origins.origin(segment.name, segment.place), rois=[roi])
                 self._check_inside(segment.name, roi.centroid)
             except InputError as reason:
                 self.left_out.append(reason.cause)

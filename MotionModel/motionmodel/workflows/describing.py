@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 from motionmodel.io.overrides import NO_OVERRIDES, Overrides
-from motionmodel.io.summary import summarise
 from motionmodel.progress import Progress, silent
 
 
@@ -43,6 +42,8 @@ class InfoResult:
 
 def info(request: InfoRequest, progress: Progress = silent) -> InfoResult:
     """Say what a file or folder holds, and what it lacks. Of an image only the headers are read."""
+    from motionmodel.io.summary import summarise  # A panel asks for the device as it opens, and must do so quickly.
+
     facts = summarise(request.path, request.overrides, request.time_unit, progress)
     common = (facts.pop(name, None) for name in ("kind", "frames", "positions", "size", "spacing_mm", "interval_s"))
     return InfoResult(*common, details=facts)  # type: ignore[misc]

@@ -33,28 +33,6 @@ from motionmodel.workflows.tracking import TrackingFiles, read_inputs
 _COLUMNS = ("frame", "time_s", "horizon_ms", "label", "l", "p", "s", "radius95_mm", "ok", "delay_ms", "problem")
 
 
-def write_request(folder: Path, result: TrackedMotion, cine: Series) -> list[object]:
-    """Write the model, set-up and targets of a tracked ``cine``, and return ``serve``'s options for them."""
-    options: list[object] = []
-
-    def option(name: str, suffix: str = "") -> Path:
-        options.extend([f"--{name}", path := folder / f"{name}{suffix}"])
-        return path
-
-    if len(result.landmarks):
-        write_landmarks(option("landmarks", ".mrk.json"), result.landmarks)
-    if result.rois:
-        write_rois(option("roi", ".seg.nrrd"), result.rois)
-    if not result.model.is_3d:
-        reference = result.model.reference
-        others = [cine.images[n[0]] for n in cine.positions if not cine.images[n[0]].grid.matches(reference.grid)]
-        write_series(option("drawn-on", ".seq.nrrd"), Series([reference, *others], np.arange(len(others) + 1.0)))
-        return [*options, "--drawn-on-frame", 0]
-    write_model(option("model"), result.model)
-    write_setup(option("setup", ".tfm"), result.states.setups[-1])
-    return [*options, "--drawn-on-phase", result.model.reference_phase]
-
-
 @dataclass(frozen=True)
 class ServeRequest(TrackingFiles):
     """Port 0 takes any free one. Transforms are in ``ras`` or ``lps``. Without ``seconds``, only an interrupt stops."""

@@ -13,7 +13,7 @@ from importlib.machinery import PathFinder
 from pathlib import Path
 from types import SimpleNamespace
 
-NOT_IN_SLICER = ("torch", "safetensors", "nrrd", "typer", "rich", "matplotlib", "threadpoolctl", "numba")
+NOT_IN_SLICER = ("torch", "safetensors", "nrrd", "typer", "rich", "matplotlib", "threadpoolctl", "numba", "cattrs")
 folder, standalone = Path(sys.argv[1]), Path(sys.argv[2])
 
 
@@ -95,6 +95,10 @@ def main():
         action()
     widgets = {name: open_module(entry) for name, entry in entries.items()}
     seen["offers"] = {name: one.opened.set_up.label.text for name, one in widgets.items() if one.opened.set_up}
+    seen["logics"] = {
+        name: [type(getattr(entries[name], f"{name}Logic")()).__name__, type(widget.logic).__name__]
+        for name, widget in widgets.items()
+    }
 
     if "--sample" in sys.argv:
         samples[0]["customDownloader"](samples[0])

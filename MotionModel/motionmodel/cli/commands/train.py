@@ -1,22 +1,18 @@
 import os
-from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from motionmodel.cli.options import Device, Interval, Spacing, overrides
-from motionmodel.cli.reporting import emit, is_worker, progress_display, say
+from motionmodel.cli.reporting import progress_display, say
 
 if TYPE_CHECKING:
     from motionmodel.training.curves import Point
 
 
 def report_point(point: "Point") -> None:
-    """Tell of one check: in a worker, as a JSON line whose ``curve`` holds its columns."""
-    if is_worker():
-        emit(curve=asdict(point))
-        return
+    """Tell of one check."""
     error = "" if point.error_mm is None else f", error {point.error_mm:.2f} mm"
     say(
         f"Step {point.step} of {point.steps} ({point.stage}): loss {point.training_loss:.3g}, held out "
@@ -45,10 +41,6 @@ def command(
     """Train a network on your own subjects, or on simulated ones. Repeat the command to resume."""
     from motionmodel.workflows.training import TrainRequest, train
 
-    if is_worker():
-        from motionmodel.training.recipe import NO_LOADER_PROCESSES
-
-        NO_LOADER_PROCESSES.set()
     given = overrides(spacing, interval)
     request = TrainRequest(out, tuple(subjects or ()), method, recipe, steps, seed, cache, given, device)
     try:

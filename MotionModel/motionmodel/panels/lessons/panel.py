@@ -1,6 +1,5 @@
 """Choosing a lesson, and keeping the views in line with its sliders."""
 
-import functools
 import time
 
 import qt
@@ -8,20 +7,13 @@ import slicer
 import slicer.util
 
 from motionmodel.lessons import LESSONS
-from motionmodel.lessons.lesson import Answer, Lesson
 from motionmodel.panels import controls
 from motionmodel.panels.host import Host
 from motionmodel.panels.lessons.page import LessonPage
-from motionmodel.scene.display.figure_views import AWAY_MM, FigureViews
+from motionmodel.scene.logic.lessons import LessonsLogic
 from motionmodel.scene.nodes.lifetime import Observations
 
 _TICK_MS = 40
-
-
-@functools.cache
-def _made(number: int) -> Lesson:
-    with slicer.util.WaitCursor():
-        return LESSONS[number]()
 
 
 class LessonsPanel:
@@ -31,7 +23,7 @@ class LessonsPanel:
     """
 
     def __init__(self, host: Host, number: int = 0) -> None:
-        self.number, self.stage = number, FigureViews("Lesson", AWAY_MM)
+        self.number, self.logic = number, LessonsLogic()
         self._in_front, self._started, self._playing_from = False, False, 0.0
         self.widget = qt.QWidget()
         self._draw_timer = controls.timer(self.widget, self.draw, once=True)
@@ -42,7 +34,9 @@ class LessonsPanel:
             "Next", "Go on to the next lesson.", lambda: self.open_lesson(self.number + 1)
         )
         self.start_button = controls.main_button("Start", "Show the simulated patient in the views.", self.start)
-        self.pages = [LessonPage(kind, self.start, self._play, self._answer) for kind in LESSONS]
+        self.pages = [
+            LessonPage(kind, self.start, self._play, lambda: self.logic.answer(self.number)) for kind in LESSONS
+        ]
         layout = qt.QVBoxLayout(self.widget)
         layout.addWidget(controls.row(self.chooser.widget, self.next_button, stretch=0))
         layout.addWidget(self.start_button)
@@ -79,9 +73,7 @@ class LessonsPanel:
     def draw(self) -> None:
         self._draw_timer.stop()
         if self._started and self._in_front and not slicer.mrmlScene.IsBatchProcessing():
-            showing = _made(self.number).show(**self.page.values)
-            self.stage.show(showing)
-            self.page.show(showing)
+            self.page.show(self.logic.show(self.number, **self.page.values))
 
     def enter(self) -> None:
         self._in_front = True
@@ -91,7 +83,7 @@ class LessonsPanel:
     def exit(self) -> None:
         self._in_front = self.page.play_button.checked = False
         self._tick_timer.stop()
-        self.stage.clear()
+        self.logic.views.clear()
 
     def cleanup(self) -> None:
         self.exit()
@@ -101,16 +93,12 @@ class LessonsPanel:
         # A dragged slider gives many values, and only the latest is worth drawing.
         self._draw_timer.start(0)
 
-    def _answer(self) -> Answer:
-        with slicer.util.WaitCursor():
-            return _made(self.number).answer()
-
     def _play(self) -> None:
         if (slider := self.page.played) is not None:
             self._playing_from = time.monotonic() - (self.page.values[slider.name] - slider.low) / slider.per_second
 
     def _tick(self) -> None:
-        self.stage.refit()
+        self.logic.views.refit()
         if (slider := self.page.played) is not None and self.page.play_button.checked:
             steps = int((time.monotonic() - self._playing_from) * slider.per_second / slider.step)
             count = round((slider.high - slider.low) / slider.step) + 1

@@ -10,12 +10,14 @@ import slicer
 from motionmodel.panels import controls, dialogs
 from motionmodel.panels.first_run import ensure_installed
 from motionmodel.panels.host import Host
-from motionmodel.panels.tasks import Task, TaskBar
+from motionmodel.panels.tasks import TaskBar
+from motionmodel.panels.track.opening import read_headers
 from motionmodel.reconstruction import DEFAULT_METHOD, METHODS, Breathing, Reconstruction, Volumes
 from motionmodel.reconstruction.showing import cut_count, liveliest_cut
 from motionmodel.reconstruction.sorting import MOST_BINS
 from motionmodel.scene.display.figure_views import FigureViews
-from motionmodel.scene.logic.reconstruct import Work, sample_scan
+from motionmodel.scene.logic.reconstruct import ReconstructLogic, sample_scan, tables_beside
+from motionmodel.scene.logic.tasks import Task
 from motionmodel.scene.nodes.lifetime import Observations
 
 _TICK_MS = 250
@@ -41,9 +43,10 @@ class _Stepper:
 
 class ReconstructPanel:
     def __init__(self, host: Host) -> None:
-        self.host, self.work, self.stage = host, Work(host), FigureViews("Sorting")
+        self.host, self.stage = host, FigureViews("Sorting")
         self.widget = qt.QWidget()
         self.tasks = TaskBar(host, lambda _busy: self._refresh())
+        self.logic = ReconstructLogic(self.tasks.run)
         self.method, self.kind, self._in_front = DEFAULT_METHOD, "phase", False
         self._groups = [self._slices_group(), self._breathing_group(), self._sorting_group(), self._result_group()]
         controls.column(self.widget, *self._groups[:3], self.tasks.widget, self._groups[3]).addStretch(1)
@@ -109,7 +112,7 @@ class ReconstructPanel:
         self.tables_box = controls.check_box("With tables", "Also save the order, signal and quality.", self._refresh)
         self.tables_box.checked = True
         self.save_button = self._button("Save…", "Write the 4D image as a Slicer sequence.", self._save)
-        self.send_button = self._button("Send to Motion Track", "Use it as the 3D image for tracking.", self.work.send)
+        self.send_button = self._button("Send to Motion Track", "Use it as the 3D image for tracking.", self._send)
         form.addRow(self.play_box, self.verdict)
         form.addRow(self.summary)
         form.addRow(controls.row(self.save_button, self.tables_box, stretch=0))
@@ -118,14 +121,20 @@ class ReconstructPanel:
 
     def open_files(self, paths: Sequence[Path]) -> None:
         if ensure_installed(self.host):
-            self.start_on(self.work.open(paths[0]))
+            self.start_on(self._open(paths[0]))
+
+    def _open(self, path: Path) -> Task:
+        from motionmodel.workflows.reconstructing import open_slices
+
+        if (slices := (yield from read_headers(self.host, path, "slices", open_slices))) is not None:
+            yield from self.logic.open(path, slices)
 
     def start_on(self, opening: Task) -> None:
-        """Run a task that gives the work new slices, and then show the middle of them."""
+        """Run a task that gives the logic new slices, and then show the middle of them."""
 
         def task() -> Task:
             yield from opening
-            if (found := self.work.breathing) is not None:
+            if (found := self.logic.breathing) is not None:
                 self._refresh()
                 self.position.slider.value = len(found.slab.positions) // 2
                 self.cut.slider.value = liveliest_cut(found)
@@ -133,7 +142,7 @@ class ReconstructPanel:
         self.tasks.start(task())
 
     def reconstruct(self) -> None:
-        self.tasks.start(self.work.sort(self.method, Volumes(self.kind, self.bins.value)))
+        self.tasks.start(self.logic.sort(self.method, Volumes(self.kind, self.bins.value)))
 
     def enter(self) -> None:
         self._in_front = True
@@ -147,7 +156,7 @@ class ReconstructPanel:
 
     def cleanup(self) -> None:
         self.exit()
-        self.tasks.cleanup()
+        self.tasks.stop()
         self._watching.clear()
 
     def _browse(self, ask: Callable[[Any, str], Path | None]) -> None:
@@ -155,14 +164,14 @@ class ReconstructPanel:
             self.open_files([path])
 
     def _open_sample(self) -> None:
-        self.start_on(self.work.take(lambda progress: sample_scan(progress=progress).series))
+        self.start_on(self.logic.take(lambda progress: sample_scan(progress=progress).series))
 
     def _toggle_exhale(self) -> None:
         place, frame = self.position.slider.value, self.frame.slider.value
         self._correct(lambda found: found.with_exhale_toggled(place, frame))
 
     def _correct(self, change: Callable[[Breathing], Breathing]) -> None:
-        self.tasks.start(self.work.correct(change))
+        self.tasks.start(self.logic.correct(change))
 
     def _choose(self, method: str, kind: str) -> None:
         self.method, self.kind = method, kind
@@ -171,26 +180,33 @@ class ReconstructPanel:
     def _save(self) -> None:
         path = dialogs.ask_new_file(self.host.main_window(), "Save the 4D image", "Slicer sequence", "seq.nrrd")
         if path is not None and ensure_installed(self.host):
-            self.tasks.start(self.work.save(path, self.tables_box.checked))
+            tables = tables_beside(path) if self.tables_box.checked else []
+            taken = ", ".join(table.name for table in tables if table.exists())
+            if not taken or self.host.confirm(f"Replace {taken}?"):
+                self.tasks.start(self.logic.save(path, tables))
+
+    def _send(self) -> None:
+        self.host.select_module("MotionTrack")
+        self.logic.send()
 
     def _scene_closing(self, *_: Any) -> None:
         self.tasks.cancel()
-        self.work.forget()
+        self.logic.forget()
         self._refresh()
 
     def _tick(self) -> None:
         self.stage.refit()
-        if self.play_box.checked and self.work.result is not None:
-            self.volume.slider.value = (self.volume.slider.value + 1) % len(self.work.result.image)
+        if self.play_box.checked and self.logic.result is not None:
+            self.volume.slider.value = (self.volume.slider.value + 1) % len(self.logic.result.image)
 
     def _refresh(self) -> None:
-        found, result, idle = self.work.breathing, self.work.result, not self.tasks.running
+        found, result, idle = self.logic.breathing, self.logic.result, not self.tasks.running
         for group, needs in zip(self._groups, (True, found, found, result), strict=True):
             group.enabled = idle and needs is not None
         self.method_choice.show(self.method)
         self.kind_choice.show(self.kind)
         self.bins.setVisible(self.kind != "continuous")
-        self.summary.text = "" if result is None else " ".join((*result.summary, *self.work.notes))
+        self.summary.text = "" if result is None else " ".join((*result.summary, *self.logic.notes))
         if found is None:
             self.description.text = "Parallel slices, each filmed for several breaths of free breathing."
             self.mark_button.text = "Mark as end-exhale"
@@ -219,4 +235,4 @@ class ReconstructPanel:
             self.volume.caption.text = f"{volume}, {quality.depths_mm[volume]:.1f} mm"
             self.verdict.text = f"Quality {quality.factors[volume]:.2f}; synthetic slices: {synthetic}"
         if self._in_front:
-            self.stage.show(self.work.showing(place, frame, volume, cut), insist=False)
+            self.stage.show(self.logic.showing(place, frame, volume, cut), insist=False)

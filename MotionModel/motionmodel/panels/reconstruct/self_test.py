@@ -15,11 +15,11 @@ def self_test(host: Host) -> None:
     panel = ReconstructPanel(host)
     try:
         scan = sample_scan(Protocol(positions=6, frames=45, interval_s=0.25, pixel_mm=4.0))
-        panel.start_on(panel.work.take(lambda _: scan.series))
+        panel.start_on(panel.logic.take(lambda _: scan.series))
         panel.tasks.wait()
         panel.reconstruct()
         panel.tasks.wait()
-        if (result := panel.work.result) is None or frame_count(panel.work.node) != len(result.image):
+        if (result := panel.logic.result) is None or frame_count(panel.logic.node) != len(result.image):
             raise AssertionError("Sorting put no 4D image in the scene.")
         mismatch_mm, span = scan.score(result.position_numbers, result.sorting.frames)
         if not (mismatch_mm < _MOST_MISMATCH_MM and span > _LEAST_SPAN):

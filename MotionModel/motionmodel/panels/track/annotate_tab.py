@@ -8,12 +8,13 @@ import qt
 
 from motionmodel.errors import InputError
 from motionmodel.panels import controls, dialogs
-from motionmodel.panels.tasks import Task
 from motionmodel.panels.track.opening import open_paths
 from motionmodel.panels.track.tab import Tab
+from motionmodel.scene.annotations.drawn_on import default_image
 from motionmodel.scene.annotations.marks import Mark, Segment, read_marks, read_roi, read_segments
 from motionmodel.scene.display import views
-from motionmodel.scene.inputs import default_image, volume_nodes
+from motionmodel.scene.inputs import volume_nodes
+from motionmodel.scene.logic.tasks import Task
 from motionmodel.scene.nodes.image_refs import ImageRef, describe_place, node_at
 from motionmodel.scene.nodes.images import frame_count, go_to_frame
 

@@ -15,7 +15,7 @@ from motionmodel.clinical.gating import Gate
 from motionmodel.errors import InputError
 from motionmodel.forecasting.forecaster import LONGEST_HORIZON_S
 from motionmodel.panels import controls
-from motionmodel.panels.remedies import in_panel_words
+from motionmodel.panels.remedies import worded
 from motionmodel.panels.track.decide_page import DecidePage, Figures
 from motionmodel.scene.display.treatment import GatePlot, add_structures
 from motionmodel.scene.nodes.images import frame_of
@@ -94,7 +94,7 @@ class GatePage(DecidePage):
             gating, note = found.gating(gate), tables.gating_note(found, gate)
         except InputError as reason:
             self.duty.text = self.residual.text = self.nearest.text = "–"
-            beam_on, note = np.zeros_like(found.target.ok), str(reason)
+            beam_on, note = np.zeros_like(found.target.ok), worded(reason)
         else:
             beam_on, self.duty.text = gating.beam_on, f"{gating.duty_cycle:.0%}"
             self.residual.text = _millimetres(
@@ -102,7 +102,7 @@ class GatePage(DecidePage):
             )
             self.nearest.text = _millimetres({name: gating.least(each) for name, each in found.clearances.items()})
             note = " ".join([note, found.target.measured.lack, *found.left_out])
-        self.note.text = in_panel_words(note)
+        self.note.text = note
         if self.plot is not None:
             self.plot.put_in_view()
             self.plot.show_beam(beam_on)

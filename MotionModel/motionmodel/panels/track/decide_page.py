@@ -11,7 +11,6 @@ from motionmodel.clinical.assessment import Assessment
 from motionmodel.imaging.shapes import Shape
 from motionmodel.io.pages import Table
 from motionmodel.panels import controls
-from motionmodel.panels.remedies import in_panel_words
 from motionmodel.panels.track.tab import Tab
 from motionmodel.scene.display import views
 from motionmodel.scene.display.treatment import COLOURS
@@ -34,7 +33,7 @@ class Figures:
         self.widget.setVisible(table is not None)
         if table is not None:
             self.table.show([heading.replace(" ", "\n", 2) for heading in table.headings], table.texts)
-            self.note.text = in_panel_words(table.note)
+            self.note.text = table.note
 
 
 class DecidePage(Tab):

@@ -12,11 +12,10 @@ from motionmodel.clinical.assessment import Assessment, Doses
 from motionmodel.clinical.gating import Gate
 from motionmodel.io.atomic import atomic_file, atomic_folder
 from motionmodel.panels import controls, dialogs
-from motionmodel.panels.remedies import in_panel_words
-from motionmodel.panels.tasks import InThread, Task
 from motionmodel.panels.track.decide_page import DecidePage, Figures
 from motionmodel.progress import Progress
 from motionmodel.scene.display.treatment import DvhChart, has_plot_view
+from motionmodel.scene.logic.tasks import InThread, Task
 from motionmodel.scene.nodes.lifetime import remove_node
 
 _FIND_PLAN, _PHOTONS = "Choose its RTPLAN…", "This is a photon dose"
@@ -153,7 +152,7 @@ class ReportPage(DecidePage):
 
     def refresh(self) -> None:
         flags = wording.flags(self.found, self.chosen.choices)
-        controls.show_text(self.flags, "\n".join(f"• {in_panel_words(flag)}" for flag in flags))
+        controls.show_text(self.flags, "\n".join(f"• {flag}" for flag in flags))
         self.outline([])
 
     def _ask_page(self) -> None:

@@ -8,12 +8,9 @@ from motionmodel.clinical import tables
 from motionmodel.clinical.assessment import Assessment
 from motionmodel.clinical.case import Case, likely_targets
 from motionmodel.clinical.gating import Gate
-from motionmodel.clinical.phases import is_fitted_to
 from motionmodel.errors import InputError
 from motionmodel.imaging import Series
-from motionmodel.motion import PatientModel
 from motionmodel.panels import controls
-from motionmodel.panels.tasks import InThread, Task
 from motionmodel.panels.track.decide_beam import GatePage, MarginsPage
 from motionmodel.panels.track.decide_page import DecidePage
 from motionmodel.panels.track.decide_results import DosePage, ReportPage
@@ -24,8 +21,8 @@ from motionmodel.scene import decisions
 from motionmodel.scene.annotations.marks import read_marks, read_segments
 from motionmodel.scene.display.treatment import Outlines
 from motionmodel.scene.inputs import volume_nodes
-from motionmodel.scene.logic.job_files import job_files
-from motionmodel.scene.logic.track import fitted
+from motionmodel.scene.logic.models import FittedModels
+from motionmodel.scene.logic.tasks import InThread, Task
 
 _PAGES: tuple[type[DecidePage], ...] = (PhasesPage, ItvPage, GatePage, MarginsPage, DosePage, ReportPage)
 _ADVICE = (
@@ -43,7 +40,7 @@ class DecideTab(Tab):
         self.chosen, self.outlines = decisions.DecisionSettings(), Outlines()
         self.found: Assessment | None = None
         self._read_from: list[object] = []
-        self._fitted: PatientModel | None = None
+        self._models = FittedModels()
         self.target = controls.ComboBox("What is to be treated.", self.guarded(lambda name: self.reassess(target=name)))
         self.organs = controls.ComboBox(
             "Choose an organ at risk to add it, or to take it away.", self.guarded(self._toggle)
@@ -159,15 +156,9 @@ class DecideTab(Tab):
                 "No motion has been measured, so there is no ITV, margin or dose. Track a cine through the target, or "
                 "choose a 4D image, or an exhale and an inhale volume, under Load."
             )
-        if self._fitted is None or not is_fitted_to(self._fitted, images):
-            self._fitted = yield from _fit(images, len(volume_nodes(self.settings)) > 1)
-        return self._fitted
-
-
-def _fit(images: Series, first_is_reference: bool) -> Task:
-    volumes = [Series([image]) for image in images.images] if first_is_reference else [images]
-    with job_files() as files:
-        return (yield from fitted(files, volumes, files.new(".model", "the 3D image")))
+        first_is_reference = len(volume_nodes(self.settings)) > 1
+        volumes = [Series([image]) for image in images.images] if first_is_reference else [images]
+        return (yield from self._models.of(volumes))
 
 
 def _prepared(case: Case, occupancy_percent: float, progress: Progress) -> Assessment:

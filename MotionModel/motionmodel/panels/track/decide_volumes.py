@@ -4,10 +4,10 @@ from motionmodel.clinical import tables
 from motionmodel.clinical.assessment import Assessment
 from motionmodel.errors import InputError
 from motionmodel.panels import controls
-from motionmodel.panels.tasks import InThread, Task
 from motionmodel.panels.track.decide_page import DecidePage, Figures
 from motionmodel.scene import decisions
 from motionmodel.scene.annotations.marks import read_segments
+from motionmodel.scene.logic.tasks import InThread, Task
 from motionmodel.scene.nodes.image_refs import ImageRef, node_at, place_shown_by
 from motionmodel.scene.nodes.images import add_volume, go_to_frame
 

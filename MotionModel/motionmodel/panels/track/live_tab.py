@@ -1,24 +1,24 @@
 """Serving live images with the present result's model, and watching the answers."""
 
-import re
-import tempfile
 import time
-from pathlib import Path
-from typing import TYPE_CHECKING
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 import slicer
 
+from motionmodel import workflows
 from motionmodel.errors import InputError
 from motionmodel.live import USUAL_PORT
 from motionmodel.live.answers import Answer
 from motionmodel.methods.table import DEFAULT
 from motionmodel.panels import controls
 from motionmodel.panels.first_run import ensure_installed
-from motionmodel.panels.jobs import Job, Outcome
-from motionmodel.panels.remedies import in_panel_words
-from motionmodel.panels.tasks import InThread, Task
+from motionmodel.panels.remedies import worded
+from motionmodel.panels.tasks import TaskRunner
 from motionmodel.panels.track.tab import Tab
 from motionmodel.scene.live_view import LiveView
+from motionmodel.scene.logic.job_files import job_files
+from motionmodel.scene.logic.tasks import Task, in_worker
 from motionmodel.scene.nodes.lifetime import Observations
 
 if TYPE_CHECKING:
@@ -37,14 +37,12 @@ class LiveTab(Tab):
 
     def build(self) -> None:
         self.view = LiveView(self.session)
-        self.server: Job | None = None
-        self.rehearsal: Job | None = None
+        self.server = TaskRunner(self.host, lambda busy: self.refresh() if busy else self.stop())
+        self.rehearsal = TaskRunner(self.host, lambda _busy: self.refresh())
         self._connection: Connection | None = None
-        self._folder: tempfile.TemporaryDirectory | None = None
         self._heard = 0.0
         self._timer = controls.timer(self.widget, self._poll)
         self._watching = Observations()
-        self.widget.connect("destroyed()", self._end_work)
         self._build_controls()
 
     def _build_controls(self) -> None:
@@ -72,7 +70,8 @@ class LiveTab(Tab):
         self._say("Not connected.")
 
     def serve(self) -> None:
-        self.start(self._serve())
+        if ensure_installed(self.host):
+            self.server.start(self._serve())
 
     def watch(self) -> None:
         if ensure_installed(self.host):
@@ -83,11 +82,16 @@ class LiveTab(Tab):
             self._stop_with_the_scene()
 
     def rehearse(self) -> None:
-        self.start(self._rehearse())
+        self.rehearsal.start(self._rehearse())
 
     def stop(self) -> None:
         self._timer.stop()
-        self._end_work()
+        self._watching.clear()
+        if self._connection is not None:
+            self._connection.close()
+        self._connection = None
+        self.rehearsal.stop()
+        self.server.stop()
         self.view.hide()
         self.view.forget()
         self._say("Not connected.")
@@ -98,78 +102,48 @@ class LiveTab(Tab):
         self.view.hide()
 
     def refresh(self) -> None:
-        idle, has_result = self.server is None and self._connection is None, self.session.playback is not None
+        idle, has_result = not self.server.running and self._connection is None, self.session.playback is not None
         self.port.enabled = self.latency.enabled = self.watch_button.enabled = idle
         self.serve_button.enabled = idle and has_result
-        self.rehearse_button.enabled = self._connection is not None and self.rehearsal is None and has_result
+        self.rehearse_button.enabled = self._connection is not None and not self.rehearsal.running and has_result
         self.stop_button.enabled = not idle
 
     def _stop_with_the_scene(self) -> None:
         self._watching.clear()
         self._watching.add(slicer.mrmlScene, slicer.mrmlScene.StartCloseEvent, lambda *_: self.stop())
 
-    def _end_work(self) -> None:
-        """This touches no widget, as they may be gone."""
-        self._watching.clear()
-        if self._connection is not None:
-            self._connection.close()
-        jobs, self._connection, self.server, self.rehearsal = (self.rehearsal, self.server), None, None, None
-        for job in filter(None, jobs):
-            job.stop()
-        if self._folder is not None:
-            self._folder.cleanup()
-        self._folder = None
-
-    def _new_file(self, name: str) -> Path:
-        self._folder = self._folder or tempfile.TemporaryDirectory(
-            dir=slicer.app.temporaryPath, ignore_cleanup_errors=True
-        )
-        return Path(self._folder.name, name)
-
     def _serve(self) -> Task:
-        from motionmodel.workflows.streaming import write_request
-
         if (study := self.session.study) is None or not study.paths.labels:
             raise InputError("There is no target to follow. Track a cine, and mark a landmark or a contour.")
         if study.result.method != DEFAULT:
             raise InputError("Serve runs the default method, and this result is another's. Track with the default.")
-        result, cine, folder = study.result, study.cine, self._new_file("")
-        options = yield InThread("Writing the model", lambda _: write_request(folder, result, cine))
-        arguments = ["serve", *options, "--port", self.port.value, "--latency", self.latency.value]
-        self.server = Job(
-            arguments, self._server_ended, on_message=self._server_said, first_packages=self.host.packages_folder()
-        )
+        result, cine, port, latency_ms = study.result, study.cine, self.port.value, self.latency.value
         self.view.rois = result.rois
         self._stop_with_the_scene()
         self._say("Starting the server…")
 
+        def prepare() -> tuple[Any, Any]:
+            from motionmodel.live.feed import Timing
+            from motionmodel.workflows.streaming import serve, write_serve_request
+
+            return serve, replace(write_serve_request(files.folder, result, cine), port=port, timing=Timing(latency_ms))
+
+        with job_files() as files:
+            yield from in_worker("Serving", prepare, self._hear)
+
     def _rehearse(self) -> Task:
-        from motionmodel.io.images import write_series
+        cine, port = self.study.cine, self.port.value
+        with job_files() as files:
+            yield from in_worker(
+                "Replaying", lambda: (workflows.replay, workflows.ReplayRequest(files.write(cine), port=port))
+            )
 
-        if (study := self.session.study) is not None:
-            cine, path = study.cine, self._new_file("cine.seq.nrrd")
-            yield InThread("Writing the cine", lambda _: write_series(path, cine, compress=False))
-            if self._connection is not None:
-                arguments = ["replay", path, "--port", self.port.value]
-                self.rehearsal = Job(arguments, self._rehearsal_ended, first_packages=self.host.packages_folder())
+    def _hear(self, event: object) -> None:
+        from motionmodel.workflows.streaming import Listening
 
-    def _server_said(self, message: str) -> None:
-        if self.server is not None and (listening := re.match(r"Listening on [\d.]+:(\d+)", message)):
-            self.port.value = int(listening[1])
+        if isinstance(event, Listening):
+            self.port.value = event.port
             self.guarded(self.watch)()
-
-    def _server_ended(self, outcome: Outcome) -> None:
-        if not outcome.cancelled:
-            self.stop()
-        if outcome.error is not None:
-            self.host.show_error(in_panel_words(outcome.error))
-
-    def _rehearsal_ended(self, outcome: Outcome) -> None:
-        self.rehearsal = None
-        if not outcome.cancelled:
-            self.refresh()
-        if outcome.error is not None:
-            self.host.show_error(in_panel_words(outcome.error))
 
     def _poll(self) -> None:
         if self._connection is None:
@@ -179,7 +153,7 @@ class LiveTab(Tab):
             answers = self._connection.receive()
         except InputError as error:
             self.stop()
-            self._say(str(error), "#ffd0d0")
+            self._say(worded(error), "#ffd0d0")
             return
         if not answers and latest is not None and latest.valid and now - self._heard > _SILENCE_S:
             answers = [Answer(time.time(), "the server has gone silent")]
@@ -214,6 +188,6 @@ class LiveTab(Tab):
         self.table.show(_HEADINGS, rows)
 
     def _say(self, text: str, colour: str = "#dde8f5") -> None:
-        self.status.text = in_panel_words(text)
+        self.status.text = text
         if self.status.styleSheet != (style := _STATUS_STYLE.format(colour)):
             self.status.styleSheet = style

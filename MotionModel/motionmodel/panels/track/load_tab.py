@@ -6,12 +6,12 @@ import qt
 
 from motionmodel.errors import InputError
 from motionmodel.panels import controls, dialogs
-from motionmodel.panels.tasks import InThread, Task
 from motionmodel.panels.track.method_box import MethodBox
 from motionmodel.panels.track.opening import open_paths
 from motionmodel.panels.track.tab import Tab
 from motionmodel.panels.track.wording import describe_node
 from motionmodel.scene.inputs import add_slices_of, takes_second_volume
+from motionmodel.scene.logic.tasks import InThread, Task
 from motionmodel.scene.nodes.images import frame_count, read_series
 
 

@@ -14,9 +14,9 @@ from motionmodel.io.overrides import NO_OVERRIDES, Overrides
 from motionmodel.methods.table import DEFAULT
 from motionmodel.panels import dialogs
 from motionmodel.panels.host import Host
-from motionmodel.panels.tasks import InThread, Task, steps
 from motionmodel.scene import inputs
 from motionmodel.scene.annotations import marks
+from motionmodel.scene.logic.tasks import InThread, Task, steps
 from motionmodel.scene.nodes.image_refs import ImageRef, key_of, places_of
 from motionmodel.scene.nodes.images import add_series, add_volume, fill_sequence, frame_count, read_series, read_volume
 from motionmodel.scene.session import Session
@@ -125,7 +125,8 @@ class _Opener:
         try:
             model = yield InThread(_READING, lambda _: read_model(path))
         except InputError as error:
-            raise InputError(f"{error} If it is an image, give it as DICOM, NRRD, NIfTI or MetaImage.") from error
+            formats = "give it as DICOM, NRRD, NIfTI or MetaImage if it is an image"
+            raise InputError(error.cause, *error.remedies, formats) from error
         self._use("image", inputs.add_model(model, path.stem))
 
     def _result(self, path: Path) -> Task:

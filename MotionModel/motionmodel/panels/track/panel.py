@@ -7,10 +7,11 @@ from typing import Any
 import qt
 import slicer
 
+from motionmodel.errors import InputError
 from motionmodel.panels import controls
 from motionmodel.panels.host import Host
-from motionmodel.panels.remedies import in_panel_words
-from motionmodel.panels.tasks import Task, TaskBar
+from motionmodel.panels.remedies import worded
+from motionmodel.panels.tasks import TaskBar
 from motionmodel.panels.track.annotate_tab import AnnotateTab
 from motionmodel.panels.track.correct_tab import CorrectTab
 from motionmodel.panels.track.decide_tab import DecideTab
@@ -22,7 +23,8 @@ from motionmodel.panels.track.save_tab import SaveTab
 from motionmodel.panels.track.score_tab import ScoreTab
 from motionmodel.panels.track.tab import Tab
 from motionmodel.scene import session
-from motionmodel.scene.logic.track import Tracking
+from motionmodel.scene.logic.tasks import Task
+from motionmodel.scene.logic.track import TrackLogic
 from motionmodel.scene.nodes.images import browser_of
 from motionmodel.scene.nodes.lifetime import Observations
 
@@ -46,7 +48,7 @@ class TrackPanel:
         self._refit_timer.start(_REFIT_MS)
 
         self.tasks = TaskBar(host, lambda _busy: self._refresh_soon())
-        self._tracking = Tracking(self.session)
+        self.logic = TrackLogic(self.tasks.run)
         self.tabs: dict[str, Any] = {kind.title: kind(host, self.session, self.tasks) for kind in TABS}
         self._front: Tab = self.tabs["Load"]
         self._browser: Any = None
@@ -104,7 +106,8 @@ class TrackPanel:
         self.session.allow_dragging(False)
 
     def cleanup(self) -> None:
-        self.tasks.cleanup()
+        self.tasks.stop()
+        self.tabs["Live"].stop()
         self._watching.clear()
         self._refit_timer.stop()
         self._refresh_timer.stop()
@@ -115,7 +118,7 @@ class TrackPanel:
 
     def _track_and_review(self) -> Task:
         controls.show_text(self.notice, "")
-        if (yield from self._tracking.run()):
+        if (yield from self.logic.tracking()):
             self.turn_to("Review")
 
     def _turn_to_result(self) -> None:
@@ -124,11 +127,11 @@ class TrackPanel:
 
     def _scene_closing(self, *_: Any) -> None:
         self.tasks.cancel()
-        self._tracking.forget()
+        self.logic.models.forget()
         controls.show_text(self.notice, "")
 
-    def _show_problem(self, message: str) -> None:
-        controls.show_text(self.notice, in_panel_words(message))
+    def _show_problem(self, problem: InputError | str) -> None:
+        controls.show_text(self.notice, worded(problem))
 
     def _tab_chosen(self, index: int) -> None:
         controls.show_text(self.notice, "")

@@ -6,6 +6,7 @@ from motionmodel.methods.table import DEFAULT
 from motionmodel.panels import controls
 from motionmodel.panels.track import wording
 from motionmodel.panels.track.tab import Tab
+from motionmodel.scene.logic.method_choice import describe_weights
 from motionmodel.scene.nodes.images import frame_of, go_to_frame, pause
 
 _LAYERS = {
@@ -111,7 +112,7 @@ class ReviewTab(Tab):
             warnings.append("Check that the images are of one patient, and choose a set-up under Load if they moved.")
         if self.settings.cine not in (None, study.cine_node):
             warnings.append(f"This is the result for {study.cine_node.GetName()}. Press Track for the new cine.")
-        other_weights = study.weights and study.weights != wording.describe_weights(self.settings.weights)
+        other_weights = study.weights and study.weights != describe_weights(self.settings.weights)
         if self.settings.method != study.original.method or other_weights:
             warnings.append("Another method or other weights are chosen under Load. Press Track to run them.")
         if forecast := wording.describe_forecast(study):

@@ -8,13 +8,14 @@ import slicer
 
 from motionmodel.methods.table import DEFAULT
 from motionmodel.panels import controls, dialogs
-from motionmodel.panels.tasks import InThread, Task, TaskProgress, steps
 from motionmodel.panels.track import wording
 from motionmodel.panels.track.tab import Tab
 from motionmodel.scene import export_sequences, video
+from motionmodel.scene.logic.tasks import InThread, Task, steps
 from motionmodel.scene.nodes import storage
 from motionmodel.scene.nodes.images import go_to_frame
 from motionmodel.scene.tracked_cine import TrackedCine
+from motionmodel.workflows.messages import StageProgress
 
 _SCENE = ("Slicer scene", "mrb")
 
@@ -79,7 +80,7 @@ class SaveTab(Tab):
             self.saved.text = f"Saved {path}."
 
     def _scene(self, study: TrackedCine, path: Path) -> Task:
-        yield TaskProgress("Saving the scene", 0.0)
+        yield StageProgress("Saving the scene", 0.0)
         storage.write_scene(slicer.mrmlScene, path)
 
     def _plain(self, study: TrackedCine, path: Path) -> Task:
@@ -93,7 +94,7 @@ class SaveTab(Tab):
             export_sequences.check_undisturbed(self.session, study)
             go_to_frame(study.cine_node, frame)
             film.add(video.captioned(self.host.capture(), study, frame), study.paths.times_s[frame])
-            yield TaskProgress("Filming the views", done / len(frames))
+            yield StageProgress("Filming the views", done / len(frames))
         yield InThread("Writing the video", lambda _: film.write(path))
 
     def _tables(self, study: TrackedCine, path: Path) -> Task:

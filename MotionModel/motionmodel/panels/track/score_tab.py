@@ -107,7 +107,7 @@ class ScoreTab(Tab):
                 self.settings, self.study, self.landmark.value, frame_of(self.study.cine_node), position
             )
         except InputError as error:
-            self.session.on_problem(str(error))
+            self.session.on_problem(error)
         self.session.changed.notify()
 
     def _go_to(self, row: int) -> None:

@@ -8,7 +8,8 @@ import qt
 
 from motionmodel.panels.first_run import ensure_installed
 from motionmodel.panels.host import Host
-from motionmodel.panels.tasks import Task, TaskBar
+from motionmodel.panels.tasks import TaskBar
+from motionmodel.scene.logic.tasks import Task
 from motionmodel.scene.session import Session
 from motionmodel.scene.tracked_cine import TrackedCine
 

@@ -9,7 +9,7 @@ from motionmodel.errors import InputError
 from motionmodel.imaging import Series
 from motionmodel.methods.table import DEFAULT
 from motionmodel.motion.breathing import breathing_statistics, setup_shift
-from motionmodel.panels.remedies import in_panel_words
+from motionmodel.panels.remedies import worded
 from motionmodel.scene.inputs import model_behind
 from motionmodel.scene.nodes.images import read_series
 from motionmodel.scene.tracked_cine import TrackedCine
@@ -45,7 +45,7 @@ def describe_node(node: Any) -> str:
             return f"Saved model, made from {_EVIDENCE[model.evidence]}."
         return "" if node is None else describe_series(read_series(node))
     except InputError as error:
-        return in_panel_words(str(error))
+        return worded(error)
 
 
 def describe_setup(study: TrackedCine) -> str:
@@ -59,10 +59,6 @@ def describe_setup(study: TrackedCine) -> str:
     if degrees >= 0.05:
         parts.append(f"turned {degrees:.1f}°")
     return f"Set-up, apart from breathing: {', '.join(parts) or 'no shift'}."
-
-
-def describe_weights(name: str) -> str:
-    return f"the weights '{name}'" if name else "demonstration weights"
 
 
 def describe_method(study: TrackedCine) -> str:

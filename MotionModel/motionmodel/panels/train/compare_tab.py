@@ -3,10 +3,12 @@
 from collections.abc import Iterator
 from itertools import cycle
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import qt
 
+from motionmodel import workflows
 from motionmodel.errors import InputError
 from motionmodel.evaluation.summary import (
     BASELINES,
@@ -23,20 +25,19 @@ from motionmodel.imaging import figures
 from motionmodel.imaging.figures import Chart, Curve, Showing
 from motionmodel.methods.table import DEFAULT, METHODS
 from motionmodel.panels import controls, dialogs
-from motionmodel.panels.remedies import in_panel_words
-from motionmodel.panels.tasks import InWorker, Task
 from motionmodel.panels.train.page import TrainingTab
 from motionmodel.panels.train.subjects import SubjectsBox
 from motionmodel.scene.logic import library
+from motionmodel.scene.logic.tasks import Task, in_worker
 
-MethodConfig = tuple[str, Path | None]
-"""A name that ``evaluate --method`` takes, and its weights unless those are the usual."""
+_Candidate = tuple[str, Path | None]
+"""A name that ``evaluate`` takes, and its weights unless those are the usual."""
 
 _COLOURS = (figures.ORANGE, figures.BLUE, figures.GREEN, figures.PURPLE, figures.RED, (0.5, 0.3, 0.1), (0.0, 0.5, 0.5))
 _FIRST_TICKED = (DEFAULT, "rigid", "pca", "cvae")
 
 
-def _entrants() -> Iterator[tuple[MethodConfig, str]]:
+def _candidates() -> Iterator[tuple[_Candidate, str]]:
     models = [model for model in library.models() if model.job is None]
     for name, method in METHODS.items():
         own = [model for model in models if model.method == name]
@@ -60,7 +61,7 @@ class CompareTab(TrainingTab):
         self.rows: list[SummaryRow] = []
         self.subjects = SubjectsBox(self, 6, 1)
         self.methods = controls.Ticks(visible_rows=4)
-        self.methods.show(dict(_entrants()), [(name, None) for name in _FIRST_TICKED])
+        self.methods.show(dict(_candidates()), [(name, None) for name in _FIRST_TICKED])
         self.kind = controls.ComboBox("The plain comparison, or one of the papers' studies.", texts=STUDIES)
         tip = "How far ahead to judge. The present is always judged too."
         self.horizon = controls.whole_number(0, round(1000 * LONGEST_HORIZON_S), 400, tip, 50, "ms")
@@ -101,37 +102,41 @@ class CompareTab(TrainingTab):
         self.layout.addWidget(controls.row(self.run_button, self.open_button, stretch=0))
         self.layout.addWidget(self._results, 2)
 
-    def _arguments(self) -> list[object]:
+    def _choices(self) -> dict[str, Any]:
+        """Fields of an ``EvaluateRequest``."""
         ticked, weights = self.methods.ticked, dict[str, Path | None]()
         if not ticked:
             raise InputError("Tick at least one method. No motion and holding the last position are always added.")
         for name, own in ticked:
             if weights.setdefault(name.removesuffix(CORRECTED), own) != own:
                 raise InputError(f"{name} is ticked with two sets of weights. Compare them one after the other.")
-        return [
-            *([*map(str, self.subjects.paths)] or [f"--phantoms={self.subjects.phantoms.value}"]),
-            *(f"--method={name}" for name, _ in ticked),
-            *(f"--weights={name}={own}" for name, own in weights.items() if own),
-            *("--study", self.kind.value, "--horizon", self.horizon.value),
-            *([f"--duration={self.duration.value}"] if self.duration.value else []),
-            *(["--train"] if self.leave_one_out.checked else []),
-            *self.panel.device_options,
-        ]
+        subjects = tuple(self.subjects.paths)
+        return {
+            "subjects": subjects,
+            "phantoms": None if subjects else self.subjects.phantoms.value,
+            "methods": tuple(name for name, _ in ticked),
+            "weights": {name: own for name, own in weights.items() if own},
+            "study": self.kind.value,
+            "horizons_ms": (self.horizon.value,),
+            "duration_s": self.duration.value or None,
+            "train": self.leave_one_out.checked,
+            "device": self.panel.device.value,
+        }
 
     def _ask_out(self) -> None:
-        self._arguments()
+        self._choices()
         if (folder := dialogs.ask_folder(self.host.main_window(), "Write the comparison in")) is not None:
             self.compare(folder)
 
     def compare(self, folder: Path) -> None:
-        self.start(self._run(self._arguments(), folder.absolute()))
+        self.start(self._run(self._choices(), folder.absolute()))
 
-    def _run(self, arguments: list[object], folder: Path) -> Task:
-        titles = dict(_entrants())
+    def _run(self, choices: dict[str, Any], folder: Path) -> Task:
+        titles = dict(_candidates())
         networks = [titles[each] for each in self.methods.ticked if METHODS[each[0].removesuffix(CORRECTED)].weights]
-        yield InWorker("Comparing", ["evaluate", *arguments, "--out", folder])
+        yield from in_worker("Comparing", lambda: (workflows.evaluate, workflows.EvaluateRequest(folder, **choices)))
         self.open(folder)
-        if networks and "--train" not in arguments:
+        if networks and not choices["train"]:
             controls.show_text(self.used, f"Networks: {', '.join(networks)}.")
 
     def _ask_old(self) -> None:
@@ -151,7 +156,7 @@ class CompareTab(TrainingTab):
         return [row for row in self.rows if _group_of(row) == self.group.value]
 
     def refresh(self) -> None:
-        self.methods.show(dict(_entrants()), self.methods.ticked)
+        self.methods.show(dict(_candidates()), self.methods.ticked)
         self.subjects.widget.enabled = self._methods.enabled = self.run_button.enabled = not self.tasks.running
         self._results.setVisible(bool(self.rows))
         self.group.offer({name: name for name in map(_group_of, self.rows)})
@@ -165,7 +170,7 @@ class CompareTab(TrainingTab):
         ]
         headings = [FIGURES[name].replace(" (", "\n(") for name in columns]
         self.table.show(["Rank", "Method", "Subjects", *headings], rows)
-        controls.show_text(self.gaps, "\n".join(f"{row.method}: {in_panel_words(row.gap)}" for row in shown if row.gap))
+        controls.show_text(self.gaps, "\n".join(f"{row.method}: {row.gap}" for row in shown if row.gap))
 
     def showing(self) -> Showing | None:
         if not self._shown or self.figure.value is None:

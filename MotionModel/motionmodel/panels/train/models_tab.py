@@ -10,11 +10,11 @@ from motionmodel.errors import InputError
 from motionmodel.imaging.figures import Showing
 from motionmodel.methods.table import METHODS
 from motionmodel.panels import controls, dialogs
-from motionmodel.panels.tasks import InThread, Task
 from motionmodel.panels.train.monitor import learning_chart
 from motionmodel.panels.train.page import TrainingTab
 from motionmodel.scene.logic import library
-from motionmodel.scene.logic import train as training
+from motionmodel.scene.logic.tasks import InThread, Task
+from motionmodel.scene.logic.train import drop_unneeded_subjects
 
 _HEADINGS = ("Name", "Method", "Learned\nfrom", "Error / unmoved\n(mm)")
 
@@ -107,7 +107,7 @@ class ModelsTab(TrainingTab):
         question = f"Delete the model '{model.name}' and its folder? This cannot be undone."
         if not model.shipped and self.host.confirm(question):
             shutil.rmtree(model.folder)
-            training.drop_unneeded_subjects()
+            drop_unneeded_subjects()
 
     def _reveal(self) -> None:
         library.folder().mkdir(parents=True, exist_ok=True)

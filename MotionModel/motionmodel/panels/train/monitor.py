@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import groupby
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from motionmodel.imaging.figures import BLUE, GREY, ORANGE, Chart, Curve
 from motionmodel.training.curves import CURVES_FILE, Point, read_curves
+from motionmodel.workflows.messages import StageProgress
 
 PLOTS = {"error": "Held-out error (mm)", "loss": "Training and held-out loss"}
 
@@ -42,7 +42,7 @@ class Monitor:
         self._first: tuple[float, float] | None = None
 
     @contextmanager
-    def watching(self, folder: Path) -> Iterator[Callable[[dict[str, Any]], None]]:
+    def watching(self, folder: Path) -> Iterator[Callable[[object], None]]:
         """Gives the function to pass the worker's events to. ``folder`` may hold curves to carry on."""
         self.folder, self.points, self._first = folder, saved_points(folder), None
         self._on_point()
@@ -54,13 +54,13 @@ class Monitor:
     def points_of(self, folder: Path) -> list[Point]:
         return self.points if folder == self.folder else saved_points(folder)
 
-    def _hear(self, event: dict[str, Any]) -> None:
-        if "curve" in event:
-            self.points.append(Point(**event["curve"]))
+    def _hear(self, event: object) -> None:
+        if isinstance(event, Point):
+            self.points.append(event)
             self._on_point()
-        elif event.get("stage") == "Training":
+        elif isinstance(event, StageProgress) and event.stage == "Training":
             # Timed over this run alone: a resumed training may be on another device.
-            now, done = time.monotonic(), event["done"]
+            now, done = time.monotonic(), event.done
             started, done_before = self._first = self._first or (now, done)
             if now - started > _LEAST_TIMED_S and done > done_before:
                 self.time_left = f"About {describe_time((1 - done) * (now - started) / (done - done_before))} left."

@@ -16,7 +16,7 @@ from motionmodel.panels.train.personalise_tab import PersonaliseTab
 from motionmodel.panels.train.train_tab import TrainTab
 from motionmodel.scene import session
 from motionmodel.scene.display.figure_views import AWAY_MM, FigureViews
-from motionmodel.scene.logic.train import drop_unneeded_subjects
+from motionmodel.scene.logic.train import TrainLogic, drop_unneeded_subjects
 from motionmodel.scene.nodes.lifetime import Observations
 
 TABS: tuple[type[TrainingTab], ...] = (TrainTab, PersonaliseTab, ModelsTab, CompareTab)
@@ -37,6 +37,7 @@ class TrainPanel:
 
         self.tasks = TaskBar(host, lambda _busy: self.session.changed.notify())
         self.tasks.cancel_button.text = "Stop"
+        self.logic = TrainLogic(self.tasks.run)
         self.monitor = Monitor(self.refresh_soon)
         self.device = controls.ComboBox("Where jobs run. Automatic takes a GPU if one works.", texts=_DEVICES)
         self.time_left = controls.label(style="font-weight: bold")
@@ -56,10 +57,6 @@ class TrainPanel:
         )
         self.refresh()
 
-    @property
-    def device_options(self) -> list[object]:
-        return ["--device", self.device.value]
-
     def turn_to(self, title: str) -> None:
         self.tab_widget.currentIndex = list(self.tabs).index(title)
 
@@ -74,7 +71,7 @@ class TrainPanel:
         self.stage.clear()
 
     def cleanup(self) -> None:
-        self.tasks.cleanup()
+        self.tasks.stop()
         drop_unneeded_subjects()
         self.exit()
         self._watching.clear()

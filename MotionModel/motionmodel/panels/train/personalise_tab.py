@@ -1,37 +1,29 @@
 """Fine-tuning a network on the patient in Motion Track, and showing what that changed."""
 
-import json
-from dataclasses import replace
+from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import qt
 
 from motionmodel.errors import InputError
-from motionmodel.forecasting.forecaster import LONGEST_HORIZON_S
-from motionmodel.imaging import Series
 from motionmodel.imaging.figures import Showing
 from motionmodel.methods.table import METHODS
-from motionmodel.networks.catalogue import NETWORKS, WEIGHTS_FILE
+from motionmodel.networks.catalogue import NETWORKS
 from motionmodel.panels import controls
-from motionmodel.panels.tasks import InThread, InWorker, Task
 from motionmodel.panels.track.wording import describe_node
 from motionmodel.panels.train.monitor import learning_chart
 from motionmodel.panels.train.page import TrainingTab
-from motionmodel.scene.before_after import LOOKS, BeforeAfter, cine_through
-from motionmodel.scene.inputs import Snapshot, take_snapshot
+from motionmodel.scene.before_after import LOOKS, BeforeAfter
 from motionmodel.scene.logic import library
-from motionmodel.scene.logic.job_files import JobFiles, job_files
-from motionmodel.scene.logic.track import Tracking, tracked
-from motionmodel.scene.nodes.images import frame_count, read_series
+from motionmodel.scene.logic.personalise import new_target, personalising
+from motionmodel.scene.logic.tasks import Task
+from motionmodel.scene.nodes.images import frame_count
+from motionmodel.training.comparison import PersonaliseResult
 
 _SOURCES = {"volumes": "The 4D image", "cine": "The cine"}
 _CUT = " These frames are cut from the 4D image, so most were learned from. Untimed phases are played as 4 s breaths."
 _LEAST_PHASES = 4
-_HELD_OUT_SHARE = 0.3
-_MOST_FRAMES = 150
-_AHEAD_S = 0.35
 
 
 class PersonaliseTab(TrainingTab):
@@ -40,11 +32,10 @@ class PersonaliseTab(TrainingTab):
     title = "Personalise"
 
     def build(self) -> None:
-        self._tracking = Tracking(self.session)
         self._target: Path | None = None
         self._running = False
         self._recommended: tuple[str, str] = ("", "")
-        self.summary: dict[str, Any] = {}
+        self.summary: PersonaliseResult | None = None
         self.comparison: BeforeAfter | None = None
         self.patient, self.lack = controls.label(), controls.notice()
         self.open_button = controls.button(
@@ -126,8 +117,8 @@ class PersonaliseTab(TrainingTab):
         """The patient has left the scene."""
         if self._running:
             self.tasks.cancel()
-        self._tracking.forget()
-        self._target, self.summary, self.comparison = None, {}, None
+        self.panel.logic.models.forget()
+        self._target, self.summary, self.comparison = None, None, None
 
     def personalise(self) -> None:
         self.refresh()
@@ -135,72 +126,39 @@ class PersonaliseTab(TrainingTab):
             raise InputError(reason)
         self.start(self._run())
 
-    def _snapshot(self) -> Snapshot:
-        settings = self.settings
-        cut = cine_through(read_series(settings.image)) if settings.cine is None else None
-        snapshot = take_snapshot(settings, cut)
-        return replace(snapshot, volumes=[], model=None, setup=None) if self._in_plane else snapshot
-
     def _run(self) -> Task:
         start = next(model for model in library.usable(self.method.value) if model.weights == self.weights.value)
-        snapshot, on_cine, device = self._snapshot(), self.source.value == "cine", self.panel.device_options
-        steps = [f"--steps={self.steps.value}"] if self.steps.value else []
-        target = self._target = library.new_folder(library.free_name(f"{start.method} personalised"))
-        self.summary, self.comparison, self._running = {}, None, True
+        on_cine, is_cut = self.source.value == "cine", self.settings.cine is None
+        image = (self.settings.cine if on_cine else self.settings.image).GetName()
+        target = self._target = new_target(start)
+        self.summary, self.comparison, self._running = None, None, True
+
+        def conclude(summary: PersonaliseResult) -> None:
+            watching.close()
+            self._conclude(summary, target, start, image)
+
         try:
-            with job_files() as files:
-                _, placing = yield from self._tracking.placed_model(snapshot, files, device)
-                source = snapshot.cine if on_cine else snapshot.volumes[0]
-                image = yield InThread("Writing the images", lambda _: files.write(source))
-                options = [*(placing if on_cine else ()), "--weights", start.weights, *steps, *device]
-                with self.panel.monitor.watching(target) as hear:
-                    yield InWorker("Personalising", ["personalise", image, *options, "--out", target], hear)
-                self._conclude(target, start, source.source.name)
-                cine = _later_part(snapshot.cine, on_cine)
-                horizon_ms = 0 if placing else _frames_ahead_ms(cine)
-                found = yield from _before_and_after(files, cine, [*placing, *device], start, target, horizon_ms)
+            with ExitStack() as watching:
+                hear = watching.enter_context(self.panel.monitor.watching(target))
+                models, steps, device = self.panel.logic.models, self.steps.value or None, self.panel.device.value
+                found = yield from personalising(models, start, target, on_cine, steps, device, conclude, hear)
         finally:
             self._running = False
         self.frame.maximum, self.frame.value = len(found.frames) - 1, int(np.argmax(found.distances_mm[0]))
         self.comparison = found
-        self.figures.text += f"\n\n{found.description}{_CUT if snapshot.inputs.cine is None else ''}"
+        self.figures.text += f"\n\n{found.description}{_CUT if is_cut else ''}"
 
-    def _conclude(self, target: Path, start: library.Model, image: str) -> None:
-        found = self.summary = json.loads((target / "summary.json").read_text(encoding="utf-8"))
-        better = found["recommended"] == "personalised"
+    def _conclude(self, found: PersonaliseResult, target: Path, start: library.Model, image: str) -> None:
+        self.summary = found
+        better = found.recommended == "personalised"
         self._recommended = start.method, target.name if better else start.setting
-        change = f"{found['before_mm']:.2f} mm before, and {found['after_mm']:.2f} mm after"
+        change = f"{found.before_mm:.2f} mm before, and {found.after_mm:.2f} mm after"
         self.verdict.text = f"{'It helped' if better else 'It did not help, so keep the original'}: {change}."
         self.figures.text = (
-            f"That is against {found['measured_against']}, where no motion gives {found['unmoved_mm']:.2f} mm. "
+            f"That is against {found.measured_against}, where no motion gives {found.unmoved_mm:.2f} mm. "
             f"The weights learned from {image} are kept as '{target.name}'."
         )
         self.session.changed.notify()
 
     def _use(self) -> None:
         self.use(library.chosen(*self._recommended))
-
-
-def _before_and_after(
-    files: JobFiles, cine: Series, options: list[object], start: library.Model, target: Path, horizon_ms: int
-) -> Task:
-    """Returns the ``BeforeAfter`` of the weights of ``start`` and those in ``target``, against the default method."""
-    common = [(yield InThread("Writing the images", lambda _: files.write(cine))), *options]
-    results = [(yield from tracked(files, common, "Tracking with the default method"))]
-    for name, weights in (("original", start.weights), ("personalised", target / WEIGHTS_FILE)):
-        network = ["--method", start.method, "--weights", weights, "--horizon", horizon_ms]
-        results.append((yield from tracked(files, [*common, *network], f"Tracking with the {name} weights")))
-    return (yield InThread("Comparing", lambda progress: BeforeAfter(cine, results, horizon_ms, progress)))
-
-
-def _frames_ahead_ms(cine: Series) -> int:
-    """A horizon that ends on a frame of the same plane. An in-plane network says nothing of the present."""
-    step_s = (cine.interval_s or _AHEAD_S) * len(cine.grids)
-    return round(1000 * min(max(1, round(_AHEAD_S / step_s)) * step_s, LONGEST_HORIZON_S))
-
-
-def _later_part(cine: Series, learned_from: bool) -> Series:
-    """The end of a cine. If the network learned from it, only frames that were held out."""
-    count = max(1, min(int(len(cine) * (_HELD_OUT_SHARE if learned_from else 1)), _MOST_FRAMES))
-    times_s = None if cine.times_s is None else cine.times_s[-count:] - cine.times_s[-count]
-    return Series(cine.images[-count:], times_s)

@@ -4,8 +4,8 @@ from pathlib import Path
 
 from motionmodel.errors import InputError
 from motionmodel.panels import controls, dialogs
-from motionmodel.panels.tasks import InThread, Task
 from motionmodel.panels.track.tab import Tab
+from motionmodel.scene.logic.tasks import InThread, Task
 
 
 class SubjectsBox:

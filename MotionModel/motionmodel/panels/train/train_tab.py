@@ -7,14 +7,14 @@ import qt
 
 from motionmodel.imaging.figures import Showing
 from motionmodel.methods.table import METHODS
-from motionmodel.networks.catalogue import NETWORKS, weights_file
+from motionmodel.networks.catalogue import NETWORKS
 from motionmodel.panels import controls, dialogs
-from motionmodel.panels.tasks import Task
 from motionmodel.panels.train.monitor import PLOTS, learning_chart
 from motionmodel.panels.train.page import TrainingTab
 from motionmodel.panels.train.subjects import SubjectsBox
 from motionmodel.scene.logic import library
-from motionmodel.scene.logic import train as training
+from motionmodel.scene.logic.tasks import Task
+from motionmodel.scene.logic.train import set_up, start_weights, training
 from motionmodel.training.recipe import Recipe, read_recipe, recipe_for
 
 _SIZES = {"small": "Small: trains on a CPU", "paper": "As in the paper: needs a GPU"}
@@ -85,8 +85,7 @@ class TrainTab(TrainingTab):
         self._take(read_recipe(self.method.value, path))
 
     def _take(self, recipe: Recipe) -> None:
-        shipped = recipe.start == "shipped"
-        start = weights_file(self.method.value, None if shipped else Path(recipe.start)) if recipe.start else None
+        start = start_weights(self.method.value, recipe)
         self.recipe, self._starts = recipe, {start: "The settings file's weights"} if start else {}
         self.size.show(recipe.size)
         self.steps.value, self.subjects.phantoms.value = recipe.steps, recipe.phantoms
@@ -111,14 +110,18 @@ class TrainTab(TrainingTab):
         steps = self.steps.value
         checks = min(self.recipe.check_every, max(steps // _LEAST_CHECKS, 1))
         recipe = replace(self.recipe, steps=steps, phantoms=self.subjects.phantoms.value, check_every=checks)
-        model = training.set_up(self.name_edit.text, self.method.value, subjects, recipe, self.start_from.value)
+        model = set_up(self.name_edit.text, self.method.value, subjects, recipe, self.start_from.value)
         self.name = self._suggested = model.name
         self.name_edit.text = model.name
-        yield from training.run(model, self.panel.monitor, self.panel.device_options)
+        yield from self._run(model)
+
+    def _run(self, model: library.Model) -> Task:
+        with self.panel.monitor.watching(model.folder) as hear:
+            yield from training(model, self.panel.device.value, hear)
 
     def resume(self, model: library.Model | None) -> None:
         if model is not None and model.job is not None:
-            self.start(training.run(model, self.panel.monitor, self.panel.device_options))
+            self.start(self._run(model))
             self.name = model.name
             self.panel.turn_to(self.title)
 

@@ -11,7 +11,7 @@ from motionmodel.errors import InputError
 from motionmodel.imaging import Roi
 from motionmodel.imaging.growing import grow_roi
 from motionmodel.scene.annotations import marks
-from motionmodel.scene.inputs import default_image
+from motionmodel.scene.annotations.drawn_on import default_image
 from motionmodel.scene.nodes.coordinates import flip
 from motionmodel.scene.nodes.image_refs import ImageRef, key_of, place_shown_by
 from motionmodel.scene.nodes.images import pause, read_volume
@@ -38,7 +38,7 @@ class Annotator:
         settings: TrackSettings,
         canvas: Callable[[], Any],
         on_change: Callable[[], None],
-        on_problem: Callable[[str], None],
+        on_problem: Callable[[InputError | str], None],
     ) -> None:
         self._settings, self._canvas, self._on_change, self._on_problem = settings, canvas, on_change, on_problem
         self._watching, self._watching_tool, self._tools = Observations(), Observations(), Transients()
@@ -211,4 +211,4 @@ class Annotator:
         try:
             self.add_roi(grow_roi(read_volume(self._image()), flip(tuple(node.GetNthControlPointPositionWorld(0)))))
         except InputError as error:
-            self._on_problem(str(error))
+            self._on_problem(error)

@@ -1,11 +1,20 @@
 """From the image that an annotation was drawn on to a model's reference."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from motionmodel.errors import InputError
 from motionmodel.motion import PatientModel, TrackedMotion
 from motionmodel.scene.nodes.image_refs import ImageRef, describe_place
-from motionmodel.workflows.propagation import AnnotationMapper, FrameOrigin, Origin, PhaseOrigin, Propagation
+from motionmodel.scene.nodes.images import frame_count
+from motionmodel.scene.settings import TrackSettings
+from motionmodel.workflows.propagation import AnnotationMapper, FrameOrigin, Origin, PhaseOrigin
+
+
+def default_image(settings: TrackSettings) -> Any:
+    """What an annotation belongs to if it does not say: the reference. None if that is ours to pick, in a 4D image."""
+    image = settings.image
+    return settings.cine if image is None else image if frame_count(image) == 1 else None
 
 
 @dataclass(frozen=True)
@@ -17,11 +26,12 @@ class KnownImages:
     result: TrackedMotion | None = None
     cine_key: str = ""
 
-    def propagation(self, name: str, place: ImageRef | None) -> Propagation | None:
-        """For the annotation ``name``. None if it was drawn on the reference itself."""
-        return AnnotationMapper(self.model, result=self.result).propagation(name, self._origin(name, place))
+    @property
+    def mapper(self) -> AnnotationMapper:
+        """It carries annotations from an ``origin``, and does not touch the scene."""
+        return AnnotationMapper(self.model, result=self.result)
 
-    def _origin(self, name: str, place: ImageRef | None) -> Origin:
+    def origin(self, name: str, place: ImageRef | None) -> Origin:
         if place is None:
             return None
         if self.result is not None and place.key == self.cine_key:

@@ -3,6 +3,7 @@
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -31,16 +32,18 @@ class JobFiles:
         write_series(path, series, compress=False)
         return path
 
-    def write_setup(self, setup: Series | np.ndarray | None) -> list[object]:
-        """Returns the options that name it."""
+    def write_setup(self, setup: Series | np.ndarray | None) -> Path | None:
         from motionmodel.io.transforms import write_setup
 
-        if isinstance(setup, Series):
-            return ["--setup", self.write(setup)]
-        if setup is None:
-            return []
+        if not isinstance(setup, np.ndarray):
+            return None if setup is None else self.write(setup)
         write_setup(path := self.new(".tfm", "The set-up transform"), setup)
-        return ["--setup", path]
+        return path
+
+    def renamed(self, text: str) -> str:
+        for path, name in self.names.items():
+            text = text.replace(str(path), name)
+        return text
 
 
 @contextmanager
@@ -51,7 +54,5 @@ def job_files() -> Iterator[JobFiles]:
         try:
             yield files
         except InputError as error:
-            message = str(error)
-            for path, name in files.names.items():
-                message = message.replace(str(path), name)
-            raise InputError(message) from error
+            remedies = (replace(remedy, words=files.renamed(remedy.words)) for remedy in error.remedies)
+            raise InputError(files.renamed(error.cause), *remedies) from error

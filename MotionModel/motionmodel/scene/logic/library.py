@@ -8,12 +8,11 @@ import json
 import os
 import re
 import shutil
+import sys
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 from typing import Any
-
-import qt
 
 from motionmodel.errors import InputError
 from motionmodel.io.atomic import atomic_file
@@ -22,14 +21,14 @@ from motionmodel.networks.catalogue import NETWORKS, WEIGHTS_FILE, read_weights,
 FOLDER_VARIABLE = "MOTIONMODEL_MODELS"
 DEMONSTRATION = "Demonstration weights"
 JOB_FILE = "job.json"
-"""The method and arguments of a training that has not finished. It names the subjects' files, so it goes at the end."""
+"""The method and subjects of a training that has not finished. It names the subjects' files, so it goes at the end."""
 
 _NAME = re.compile(r"\w([\w ,()+.-]{0,58}[\w)])?")
 
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """``record`` is what the weights say of their training. An unfinished model has ``job`` arguments instead."""
+    """``record`` is what the weights say of their training. An unfinished model has a ``job`` instead: its subjects."""
 
     name: str
     method: str
@@ -79,7 +78,10 @@ def folder() -> Path:
     """By default it is local to this computer, since an unfinished training keeps its subjects' images there."""
     if given := os.environ.get(FOLDER_VARIABLE):
         return Path(given).expanduser().absolute()
-    return Path(qt.QStandardPaths.writableLocation(qt.QStandardPaths.GenericDataLocation), "MotionModel", "models")
+    # Where Qt's GenericDataLocation is.
+    shared = os.environ.get("XDG_DATA_HOME") or "~/.local/share"
+    data = {"win32": os.environ.get("LOCALAPPDATA", ""), "darwin": "~/Library/Application Support"}
+    return Path(data.get(sys.platform, shared), "MotionModel", "models").expanduser()
 
 
 @functools.lru_cache(256)
@@ -90,8 +92,8 @@ def _description(weights: Path, _version: int) -> dict[str, Any]:
 def _read(name: str, weights: Path, shipped: bool = False) -> Model | None:
     try:
         if (job := weights.with_name(JOB_FILE)).is_file():
-            method, arguments = json.loads(job.read_text(encoding="utf-8"))
-            return Model(name, method, weights, {}, arguments)
+            method, subjects = json.loads(job.read_text(encoding="utf-8"))
+            return Model(name, method, weights, {}, subjects)
         if importlib.util.find_spec("safetensors") is None:
             return Model(name, name, weights, {}, shipped=True) if shipped else None
         description = _description(weights, weights.stat().st_mtime_ns)

@@ -1,6 +1,6 @@
-"""What the panel holds, and the tasks that change it. Sorting needs no torch, so it runs in a thread."""
+"""Motion Reconstruct's slices, and the tasks that sort them. Sorting needs no torch, so it runs in a thread."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -10,15 +10,22 @@ import slicer
 
 from motionmodel.imaging import Series, Volume
 from motionmodel.imaging.figures import Picture, Showing
-from motionmodel.panels.host import Host
-from motionmodel.panels.tasks import InThread, Task, steps
-from motionmodel.panels.track.opening import read_headers
+from motionmodel.io.lazy_series import LazySeries
 from motionmodel.phantom import Phantom, breathing
 from motionmodel.phantom.acquisition import Acquisition, Protocol, acquire
 from motionmodel.progress import Progress, silent
-from motionmodel.reconstruction import Breathing, Reconstruction, Volumes, find_breathing, reconstruct, unsorted
+from motionmodel.reconstruction import (
+    DEFAULT_METHOD,
+    Breathing,
+    Reconstruction,
+    Volumes,
+    find_breathing,
+    reconstruct,
+    unsorted,
+)
 from motionmodel.reconstruction.showing import breathing_chart, cross_plane
 from motionmodel.scene import session
+from motionmodel.scene.logic.tasks import InThread, Runner, Task, steps
 from motionmodel.scene.nodes.images import add_series, browser_of, fill_sequence, holder_of
 from motionmodel.scene.nodes.lifetime import in_scene, remove_node
 
@@ -32,11 +39,17 @@ def sample_scan(protocol: Protocol = _SAMPLE, progress: Progress = silent) -> Ac
     return acquire(Phantom(0), protocol, breaths, progress=progress)
 
 
-class Work:
+def tables_beside(path: Path) -> list[Path]:
+    """Where the order, signal and quality of a 4D image go."""
+    stem = path.name.removesuffix(".nrrd").removesuffix(".seq")
+    return [path.with_name(f"{stem}-{name}") for name in _TABLES]
+
+
+class ReconstructLogic:
     """``breathing`` is there once slices are open, and ``result`` with its ``node`` once they are sorted."""
 
-    def __init__(self, host: Host) -> None:
-        self._host = host
+    def __init__(self, run: Runner) -> None:
+        self._run = run
         self.forget()
 
     def forget(self) -> None:
@@ -46,14 +59,20 @@ class Work:
         self.notes: tuple[str, ...] = ()
         self._source: Path | None = None
 
-    def open(self, path: Path) -> Task:
-        from motionmodel.io.images import require_geometry
+    def reconstruct(self, slices: Path, method: str = DEFAULT_METHOD, volumes: Volumes | None = None) -> Any:
+        """Sort the slices in a file or folder, and return the node of the 4D image. Raises ``InputError``."""
         from motionmodel.workflows.reconstructing import open_slices
 
-        if (stack := (yield from read_headers(self._host, path, "slices", open_slices))) is not None:
-            require_geometry(stack.outline())
-            yield from self.take(stack.read)
-            self._source, self.notes = path, stack.notes
+        self._run(self.open(Path(slices), open_slices(Path(slices))))
+        self._run(self.sort(method, volumes or Volumes()))
+        return self.node
+
+    def open(self, path: Path, slices: LazySeries) -> Task:
+        from motionmodel.io.images import require_geometry
+
+        require_geometry(slices.outline())
+        yield from self.take(slices.read)
+        self._source, self.notes = path, slices.notes
 
     def take(self, read: Callable[[Progress], Series]) -> Task:
         """Start again on the slices that ``read`` gives. An earlier 4D image stays in the scene."""
@@ -78,18 +97,16 @@ class Work:
                 remove_node(node)
         self.result, self.node = result, add_series(result.image, "Sorted 4D image", sequence)
 
-    def save(self, path: Path, with_tables: bool) -> Task:
+    def save(self, path: Path, tables: Sequence[Path] = ()) -> Task:
+        """``tables`` are none, or ``tables_beside(path)``."""
         from motionmodel.workflows.reconstructing import Outputs, write_outputs
 
-        stem = path.name.removesuffix(".nrrd").removesuffix(".seq")
-        others = [path.with_name(f"{stem}-{name}") for name in _TABLES] if with_tables else []
-        taken = ", ".join(other.name for other in others if other.exists())
-        if (result := self.result) is None or (taken and not self._host.confirm(f"Replace {taken}?")):
+        if (result := self.result) is None:
             return
 
         def write(_: Progress) -> None:
             with ExitStack() as stack:
-                write_outputs(Outputs(path, *others).staged(stack, [self._source]), result)
+                write_outputs(Outputs(path, *tables).staged(stack, [self._source]), result)
 
         yield InThread("Saving", write)
 
@@ -97,7 +114,6 @@ class Work:
         """Make the result Motion Track's 3D image. While it is that, sorting again does not replace it."""
         if self.result is not None:
             node = self.node if in_scene(self.node) else add_series(self.result.image, "Sorted 4D image")
-            self._host.select_module("MotionTrack")
             session.current().choose(image=node, second_image=None)
             session.current().show_image(node)
             self.node = node

@@ -1,22 +1,57 @@
-"""A training in the library: setting it up, running or resuming it, and tidying up after it."""
+"""Motion Train's jobs. A training in the library is set up, run or resumed, and tidied up after."""
 
 import json
 import shutil
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
+from typing import Any
 
+from motionmodel import workflows
 from motionmodel.errors import InputError
 from motionmodel.io.atomic import atomic_folder
-from motionmodel.networks.catalogue import WEIGHTS_FILE
-from motionmodel.panels.tasks import InWorker, Task
-from motionmodel.panels.train.monitor import Monitor
+from motionmodel.networks.catalogue import WEIGHTS_FILE, weights_file
 from motionmodel.scene.logic import library
+from motionmodel.scene.logic.models import FittedModels
+from motionmodel.scene.logic.personalise import new_target, personalising
+from motionmodel.scene.logic.tasks import OnEvent, Runner, Task, in_worker, unheard
+from motionmodel.training.comparison import PersonaliseResult
 from motionmodel.training.curves import CURVES_FILE
-from motionmodel.training.recipe import Recipe
+from motionmodel.training.recipe import Recipe, recipe_for
 
 _RECIPE_FILE = "recipe.toml"
 _START_FILE = "start.safetensors"
+
+
+class TrainLogic:
+    """Adds models to the library that Motion Track chooses weights from. Raises ``InputError`` for bad input."""
+
+    def __init__(self, run: Runner) -> None:
+        self._run, self.models = run, FittedModels()
+
+    def train(
+        self, name: str, method: str, subjects: Sequence[Path] = (), device: str | None = None, **settings: Any
+    ) -> library.Model | None:
+        """Train on these subjects, or on phantoms. ``settings`` replace those of the method's usual recipe."""
+        recipe = recipe_for(method, settings)
+        start = start_weights(method, recipe)
+        model = set_up(name, method, [Path(path).absolute() for path in subjects], recipe, start)
+        self._run(training(model, device))
+        return library.chosen(method, model.name)
+
+    def personalise(
+        self, method: str, weights: str = "", on_cine: bool = False, steps: int | None = None, device: str | None = None
+    ) -> tuple[str, PersonaliseResult]:
+        """Fine-tune the named ``weights``, or the shipped ones, on Motion Track's patient. Gives the new name too."""
+        if (start := library.chosen(method, weights)) is None:
+            raise InputError(f"The library has no such weights of {method}.", "train some")
+        target, results = new_target(start), list[PersonaliseResult]()
+        self._run(personalising(self.models, start, target, on_cine, steps, device, results.append))
+        return target.name, results[0]
+
+
+def start_weights(method: str, recipe: Recipe) -> Path | None:
+    return weights_file(method, None if recipe.start == "shipped" else Path(recipe.start)) if recipe.start else None
 
 
 def _prepared(subjects: bool) -> Path:
@@ -42,13 +77,16 @@ def set_up(name: str, method: str, subjects: Sequence[Path], recipe: Recipe, sta
     return library.Model(target.name, method, target / WEIGHTS_FILE, {}, job)
 
 
-def run(model: library.Model, monitor: Monitor, options: Sequence[object]) -> Task:
+def training(model: library.Model, device: str | None, on_event: OnEvent = unheard) -> Task:
     """Train an unfinished model from where it is. One that is refused before its first checkpoint is removed."""
-    folder, subjects = model.folder, model.job or []
-    arguments = ["train", *subjects, "--method", model.method, "--recipe", folder / _RECIPE_FILE, *options]
+    folder, subjects = model.folder, tuple(map(Path, model.job or ()))
+    given: dict[str, Any] = {"recipe": folder / _RECIPE_FILE, "cache": _prepared(bool(subjects)), "device": device}
     try:
-        with monitor.watching(folder) as hear:
-            yield InWorker("Starting", [*arguments, "--cache", _prepared(bool(subjects)), "--out", folder], hear)
+        yield from in_worker(
+            "Starting",
+            lambda: (workflows.train, workflows.TrainRequest(folder, subjects, model.method, **given)),
+            on_event,
+        )
     except InputError:
         if not (folder / CURVES_FILE).exists():
             shutil.rmtree(folder)
