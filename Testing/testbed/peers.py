@@ -17,7 +17,7 @@ def _frames(cine):
 def _bytes(cine):
     frames = _frames(cine)
     low, high = np.percentile(frames[0], (0.5, 99.5))
-    return (255 * np.clip((frames - low) / (high - low), 0, 1)).astype(np.uint8)
+    return (255 * np.clip((frames - low) / (high - low), 0, 1) ** 0.7).astype(np.uint8)
 
 
 def _vertex(before, peak, after):
