@@ -20,7 +20,7 @@ def panel(window):
 
 def drawn(tab):
     """The LPS points of each visible drawing on the live frame."""
-    models = [model for model in tab.view.stage.sketches["Live1"].models if model.GetDisplayVisibility()]
+    models = [model for model in tab.view.figure_views.sketches["Live1"].models if model.GetDisplayVisibility()]
     return [slicer.util.arrayFromModelPoints(model) * studies.RAS for model in models]
 
 
@@ -79,5 +79,5 @@ def test_a_watched_server_is_drawn_where_the_target_is_and_not_at_all_when_inval
         assert tab.table.rows[2][1:] == ["–"] * 4
     wait_until(lambda: "ended" in tab.status.text)
     assert tab.watch_button.enabled
-    assert not tab.view.stage.is_shown
+    assert not tab.view.figure_views.is_shown
     assert vtk_warnings() == []

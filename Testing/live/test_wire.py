@@ -11,7 +11,7 @@ from scipy.spatial.transform import Rotation
 from motionmodel.errors import InputError
 from motionmodel.imaging import Grid, Volume
 from motionmodel.live import wire
-from motionmodel.live.answers import Answer
+from motionmodel.live.answers import LiveAnswer
 
 PIXELS = np.arange(12 * 10, dtype=np.int16).reshape(1, 12, 10)
 GRID = Grid.build((10, 12, 1), (1.5, 2, 5), (10, -20, 30), Rotation.from_rotvec([0.3, -1, 0.5]).as_matrix())
@@ -102,7 +102,7 @@ def test_a_garbled_description_gives_a_frame_or_an_input_error(place, garble):
 @given(st.lists(st.sampled_from(["Status", "", "é" * 30, "x" * 21, "x" * 22]) | st.text(max_size=25), max_size=6))
 def test_any_labels_come_back_each_with_its_own_position(labels):
     positions, reader = np.arange(3.0 * len(labels)).reshape(-1, 3), wire.AnswerReader()
-    data = wire.pack_answer(Answer(5.0, "", tuple(labels), positions, np.ones(len(labels))), "ras")
+    data = wire.pack_answer(LiveAnswer(5.0, "", tuple(labels), positions, np.ones(len(labels))), "ras")
     *_, answer = map(reader.take, wire.PacketDecoder().feed(data))
     assert (answer.labels, answer.positions.tolist()) == (tuple(labels), positions.tolist())
 
@@ -112,6 +112,6 @@ def test_the_most_targets_with_the_longest_names_fit_in_one_answer():
     wire.check_labels(labels := ('"' * 97,) * count)
     with pytest.raises(InputError, match="short names"):
         wire.check_labels(('"' * 99,) * count)
-    answer = Answer(5.0, "", labels, np.zeros((count, 3)), np.full(count, 123.456))
+    answer = LiveAnswer(5.0, "", labels, np.zeros((count, 3)), np.full(count, 123.456))
     *_, back = map(wire.AnswerReader().take, wire.PacketDecoder().feed(wire.pack_answer(answer, "lps")))
     assert len(back.positions) == count

@@ -184,7 +184,7 @@ def test_a_dose_with_no_plan_is_used_only_with_its_plan_or_on_the_users_word(
     assert ("your word" in page.warning.text) == (plan_seen is False)
 
 
-def test_an_uncorrected_network_is_refused_by_the_name_of_the_box_that_corrects_it(window, panel):
+def test_an_uncorrected_network_is_refused_on_every_page_with_its_remedy(window, panel):
     work = studies.shown()
     work.accept(replace(studies.result(), method="cvae", image_corrected=False), take_snapshot(work.settings).inputs)
     work.show_motion()
@@ -193,7 +193,7 @@ def test_an_uncorrected_network_is_refused_by_the_name_of_the_box_that_corrects_
     for title, note in (notes | {"Report": tab.pages["Report"].flags}).items():
         tab.turn_to(title)
         window.settle()
-        assert panel.tabs["Load"].method_box.correct.text in note.text
+        assert "Track again with each frame correcting it" in note.text
         assert "--" not in note.text
 
 

@@ -45,7 +45,7 @@ def test_slices_are_sorted_sent_on_and_tracked_to_the_truth(window, panel, tmp_p
     panel.bins.value = 4
     press(panel, panel.sort_button)
     press(panel, panel.send_button)
-    assert not panel.stage.is_shown
+    assert not panel.figure_views.is_shown
 
     track = window.select_module("MotionTrack")
     assert track.session.settings.image is panel.logic.node
@@ -69,16 +69,16 @@ def test_slices_are_sorted_sent_on_and_tracked_to_the_truth(window, panel, tmp_p
 
 def test_the_cut_shows_steps_before_sorting_and_none_after(window, panel):
     take(panel, scans.slid(scans.even_breaths(8)).series)
-    assert set(panel.stage.volumes) == {"Sorting1", "Sorting2"}
+    assert set(panel.figure_views.volumes) == {"Sorting1", "Sorting2"}
     press(panel, panel.sort_button)
     window.settle()
-    unsorted, inhale = (images.read_volume(panel.stage.volumes[f"Sorting{n}"]) for n in (2, 3))
+    unsorted, inhale = (images.read_volume(panel.figure_views.volumes[f"Sorting{n}"]) for n in (2, 3))
     assert unsorted.grid.plane == "coronal"
     assert np.ptp(dome_rows(unsorted)) >= 3
     assert np.ptp(dome_rows(inhale)) <= 1
     at_inhale = dome_rows(inhale).mean()
     panel.volume.slider.value = 5
-    assert at_inhale - dome_rows(images.read_volume(panel.stage.volumes["Sorting3"])).mean() > 3
+    assert at_inhale - dome_rows(images.read_volume(panel.figure_views.volumes["Sorting3"])).mean() > 3
     assert window.application.views["Sorting3"].picture().std() > 20
 
 

@@ -143,10 +143,10 @@ def test_clicks_on_later_frames_score_the_result_and_are_saved(window, panel, mo
     window.settle()
     right, wrong = tab.scores
     assert (right.tracked < 2.5, wrong.tracked) == (True, pytest.approx(10, abs=2.5))
-    assert (right.sighting.frame, wrong.sighting.frame) == frames
+    assert (right.observation.frame, wrong.observation.frame) == frames
 
     def distance(position, score):
-        return pytest.approx(np.linalg.norm((position - score.sighting.position)[1:]), abs=0.01)
+        return pytest.approx(np.linalg.norm((position - score.observation.position)[1:]), abs=0.01)
 
     forecast = session.study.paths.positions[frames[1] - 2, 0]
     assert (wrong.forecast, wrong.held) == (distance(forecast, wrong), distance(before[frames[1] - 2, 0], wrong))
@@ -159,6 +159,6 @@ def test_clicks_on_later_frames_score_the_result_and_are_saved(window, panel, mo
         )
 
     go_to_frame(session.settings.cine, frames[1])
-    session.correct(0, np.array(wrong.sighting.position))
+    session.correct(0, np.array(wrong.observation.position))
     window.settle()
-    assert (tab.scores[1].tracked, tab.scores[1].excuse) == (None, "corrected in this frame")
+    assert (tab.scores[1].tracked, tab.scores[1].exclusion) == (None, "corrected in this frame")

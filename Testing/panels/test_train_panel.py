@@ -182,7 +182,7 @@ def test_one_button_personalises_and_the_views_show_before_and_after(window, pan
     (model,) = [model for model in library.models() if model.personalised]
     assert f"{tab.summary.before_mm:.2f} mm before" in tab.verdict.text
     assert read_weights(model.weights)[1]["training"]["error_mm"] == tab.summary.after_mm
-    assert [node.GetName() for node in panel.stage.volumes.values()] == ["Acquired", "Before", "After"]
+    assert [node.GetName() for node in panel.figure_views.volumes.values()] == ["Acquired", "Before", "After"]
 
     frames, plane = range(17, 24), patient().cine.grids[0]
     assert plotted("Before")[1] != plotted("After")[1]
@@ -196,7 +196,8 @@ def test_one_button_personalises_and_the_views_show_before_and_after(window, pan
     after = track(later, studies.model(), method="cvae", weights=model.weights)
     expected = after.model.volume(after.state(6), plane).data
     assert (
-        np.median(np.abs(slicer.util.arrayFromVolume(panel.stage.volumes["Train3"]) - expected)) < 1e-3 * expected.max()
+        np.median(np.abs(slicer.util.arrayFromVolume(panel.figure_views.volumes["Train3"]) - expected))
+        < 1e-3 * expected.max()
     )
 
     tab.use_button.click()

@@ -40,7 +40,7 @@ def test_a_reopened_scene_plays_with_its_settings_annotations_and_corrections(ap
 
     script = (
         "from motionmodel.standalone.application import start; from motionmodel.scene import restore; import sys;"
-        "app = start(); restore.wake_for_saved_results(); assert 'motionmodel.scene.session' not in sys.modules;"
+        "app = start(); restore.restore_saved_results(); assert 'motionmodel.scene.session' not in sys.modules;"
         "app.open_scene(sys.argv[1]); assert app.scene.GetFirstNodeByName('Tumour (moving)')"
     )
     subprocess.run([sys.executable, "-c", script, tmp_path / "work.mrb"], check=True)
@@ -55,7 +55,7 @@ def test_the_export_for_plain_slicer_plays_from_stock_nodes_with_its_identity_fr
     work = studies.shown(replace(tracked, states=replace(tracked.states, coefficients=coefficients)))
     work.settings.cine.SetName("Jane Doe")
     nodes = application.scene.GetNumberOfNodes()
-    list(export_sequences.bake(work, tmp_path / "plain.mrb", frames))
+    list(export_sequences.write_plain_scene(work, tmp_path / "plain.mrb", frames))
     assert (application.scene.GetNumberOfNodes(), work.settings.layout) == (nodes, "overview")
     with zipfile.ZipFile(tmp_path / "plain.mrb") as archive:
         text = archive.read("plain/plain.mrml").decode()
@@ -89,7 +89,9 @@ def test_an_export_that_starts_during_playback_holds_each_frame_whole(applicatio
     whole = read_volume(work.playback.display.map.node).data.copy()
     go_to_frame(work.settings.cine, 0)
     node("Phantom cine player").SetPlaybackActive(True)
-    list(export_sequences.bake(work, tmp_path / "plain.mrb", range(inhale_frame() - 1, inhale_frame() + 1)))
+    list(
+        export_sequences.write_plain_scene(work, tmp_path / "plain.mrb", range(inhale_frame() - 1, inhale_frame() + 1))
+    )
     application.open_scene(tmp_path / "plain.mrb")
     node("Breathing").SetSelectedItemNumber(1)
     assert np.allclose(read_volume(node("Uncertainty, 95% radius (mm)")).data, whole, atol=0.02)

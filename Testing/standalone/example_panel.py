@@ -15,9 +15,9 @@ class ExamplePanel:
         self.slider = ctk.ctkSliderWidget()
         self.play = slicer.qMRMLSequenceBrowserPlayWidget()
         self.seek = slicer.qMRMLSequenceBrowserSeekWidget()
-        self.jobs = TaskBar(host, lambda busy: self.calls.append(f"busy {busy}"))
+        self.tasks = TaskBar(host, lambda busy: self.calls.append(f"busy {busy}"))
         layout = qt.QVBoxLayout(self.widget)
-        for widget in (self.points, self.slider, self.play, self.seek, self.jobs.widget):
+        for widget in (self.points, self.slider, self.play, self.seek, self.tasks.widget):
             layout.addWidget(widget)
         layout.addStretch(1)
 
@@ -28,7 +28,7 @@ class ExamplePanel:
         self.calls.append("exit")
 
     def cleanup(self):
-        self.jobs.stop()
+        self.tasks.stop()
         self.calls.append("cleanup")
 
     def open_files(self, paths):

@@ -15,7 +15,7 @@ from Testing.standalone.ball import CENTRE, add_rising_ball
 @pytest.fixture(autouse=True)
 def _example_modules(monkeypatch):
     panel = "Testing.standalone.example_panel:ExamplePanel"
-    monkeypatch.setattr(modules, "MODULES", [modules.Module(name, name, "", panel, "") for name in ("One", "Two")])
+    monkeypatch.setattr(modules, "MODULES", [modules.Module(name, name, "", panel, "", "") for name in ("One", "Two")])
 
 
 def test_a_point_is_placed_and_dragged_where_the_mouse_is(window, mouse, vtk_warnings):

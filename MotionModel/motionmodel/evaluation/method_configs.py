@@ -17,7 +17,7 @@ from motionmodel.networks.catalogue import NETWORKS, read_weights, weights_file
 from motionmodel.progress import Progress, part_of, silent
 from motionmodel.training.cohort import file_subject
 from motionmodel.training.jobs import train
-from motionmodel.training.recipe import Recipe, read_recipe
+from motionmodel.training.recipe import TrainingRecipe, read_recipe
 
 _FINE_TUNING_STEPS = 300
 _FINE_TUNING: dict[str, Any] = {"learning_rate": 0.001, "check_every": 50}
@@ -81,7 +81,7 @@ class Training:
     def trains(self, config: MethodConfig) -> bool:
         return bool(config.network) or config.method in self.methods
 
-    def recipe_of(self, config: MethodConfig) -> Recipe:
+    def recipe_of(self, config: MethodConfig) -> TrainingRecipe:
         method, given = config.method, self.weights.get(config.method)
         if config.network:
             recipe = read_recipe(method, self.recipe, steps=self.steps)
@@ -130,7 +130,9 @@ class WeightsSource:
         data = "the other subjects, leaving each out in turn" if self.paths else "other phantoms"
         return f"{start} for up to {recipe.steps} steps on {data}."
 
-    def _others(self, method: str, recipe: Recipe, own: Path, patient: str | None, progress: Progress) -> list[Path]:
+    def _others(
+        self, method: str, recipe: TrainingRecipe, own: Path, patient: str | None, progress: Progress
+    ) -> list[Path]:
         """The subjects that the network can learn from, apart from ``own`` and any more of the same patient."""
         kinds, ultrasound, patients = NETWORKS[method].kinds, recipe.contrast == "ultrasound", {}
         for number, path in enumerate(self.paths):

@@ -9,7 +9,7 @@ import numpy as np
 
 from motionmodel.imaging import Frame, Volume, figures
 from motionmodel.imaging.figures import GREEN, GREY, ORANGE, RED, Chart, Curve, Picture, Showing, Strokes
-from motionmodel.lessons.lesson import Answer, Lesson, Slider, nearest
+from motionmodel.lessons.lesson import Lesson, QuizAnswer, Slider, nearest
 from motionmodel.lessons.patient import MRI_WINDOW, close_up, free_breathing, scanner
 from motionmodel.phantom import Patient
 from motionmodel.phantom.patient import CINE_NOISE
@@ -117,13 +117,13 @@ class FailureLesson(Lesson):
             },
         )
 
-    def answer(self) -> Answer:
+    def answer(self) -> QuizAnswer:
         runs = [self._run(*mishap) for mishap in ((20, 0, 0, 0), (1, 70, 0, 0), (1, 0, 0, 600))]
         counts = [
             f"\n{option}: {(~run.ok[_SPOILT]).sum()} caught, {run.unnoticed} missed."
             for option, run in zip(self.options, runs, strict=True)
         ]
-        return Answer(
+        return QuizAnswer(
             int(np.argmax([run.unnoticed for run in runs])),
             f"Of the {_SPOILT.sum()} frames in the mishap:{''.join(counts)}\nA spoilt image stops matching the model, "
             "which the tracker notices. A late image is a perfect picture of the wrong moment. The radius covers only "

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.interpolate import CubicSpline
 
 from motionmodel.imaging.figures import BLUE, GREEN, ORANGE, Chart, Curve, Outline, Picture, Showing
-from motionmodel.lessons.lesson import Answer, Lesson, Slider, nearest, rms
+from motionmodel.lessons.lesson import Lesson, QuizAnswer, Slider, nearest, rms
 from motionmodel.lessons.patient import MRI_WINDOW, close_up, free_breathing, liver_patient, true_tumour, tumour_shifts
 from motionmodel.phantom import EXHALE, Breath
 from motionmodel.tracking.traces import forecast_trace
@@ -80,10 +80,10 @@ class LatencyLesson(Lesson):
             },
         )
 
-    def answer(self) -> Answer:
+    def answer(self) -> QuizAnswer:
         late, forecast = map(rms, self._errors(400, 4, 1))
         removed = 1 - forecast / late
-        return Answer(
+        return QuizAnswer(
             nearest(removed, [0.25, 0.75, 1.0]),
             f"The late beam misses by {late:.1f} mm RMS and the forecast one by {forecast:.1f} mm, so {removed:.0%} "
             "goes. The late beam is worst in mid-breath, where the tumour is fastest. What is left comes from noise "

@@ -43,7 +43,7 @@ class Switch:
 
 
 @dataclass(frozen=True)
-class Answer:
+class QuizAnswer:
     """The number of the true option, and the figures that make it so."""
 
     option: int
@@ -65,7 +65,7 @@ class Lesson(ABC):
     show: Callable[..., Showing]
 
     @abstractmethod
-    def answer(self) -> Answer:
+    def answer(self) -> QuizAnswer:
         """The truth, worked out from the patient whatever the controls say."""
 
     @classmethod

@@ -11,7 +11,7 @@ from motionmodel.clinical.margins import Option, Recipe, at_mid_position, ptv
 from motionmodel.clinical.target_motion import TargetMotion
 from motionmodel.imaging.figures import BLUE, GREEN, ORANGE, PURPLE, Chart, Curve, Outline, Picture, Showing
 from motionmodel.imaging.shapes import Shape
-from motionmodel.lessons.lesson import Answer, Lesson, Slider
+from motionmodel.lessons.lesson import Lesson, QuizAnswer, Slider
 from motionmodel.lessons.patient import CT_WINDOW, close_up, free_breathing, lung_patient, section, tumour_shifts
 from motionmodel.phantom import Breath
 
@@ -95,12 +95,12 @@ class MarginsLesson(Lesson):
             },
         )
 
-    def answer(self) -> Answer:
+    def answer(self) -> QuizAnswer:
         def margin(systematic_mm: float = 2, random_mm: float = 2, motion_mm: float = 10) -> float:
             return self._breathing(motion_mm)[0].margins(Recipe(systematic_mm, random_mm, 30, 6.4))[2]
 
         extra = np.array([margin(systematic_mm=4), margin(random_mm=4), margin(motion_mm=15)]) - margin()
-        return Answer(
+        return QuizAnswer(
             int(extra.argmax()),
             "The margin starts at {:.1f} mm. The systematic error adds {:.1f} mm, the random error {:.1f} mm and the "
             "breathing {:.1f} mm. A shift moves the edge of the dose one for one, whereas a blur adds in quadrature "

@@ -6,7 +6,7 @@ import numpy as np
 
 from motionmodel.imaging import Frame, Landmarks, figures
 from motionmodel.imaging.figures import BLUE, GREEN, GREY, ORANGE, Chart, Curve, Picture, Showing, Strokes, outline
-from motionmodel.lessons.lesson import Answer, Lesson, Slider, nearest
+from motionmodel.lessons.lesson import Lesson, QuizAnswer, Slider, nearest
 from motionmodel.lessons.patient import MRI_WINDOW, PERIOD_S, in_cycle, region, scanner
 from motionmodel.motion import MotionState, Targets
 from motionmodel.phantom import Breath
@@ -98,9 +98,9 @@ class OneSliceLesson(Lesson):
             },
         )
 
-    def answer(self) -> Answer:
+    def answer(self) -> QuizAnswer:
         motion, error, _ = self._track(Breath(1.5, chest=0.7))[2]
-        return Answer(
+        return QuizAnswer(
             nearest(error[_FAR], [1.5, 6, motion[_FAR]]),
             f"There the liver has moved {motion[_FAR]:.1f} mm, and the prediction is {error[_FAR]:.1f} mm off; in the "
             f"slice it is {error[_NEAR]:.1f} mm off. Organs move together, so one slice says much about the rest. A "

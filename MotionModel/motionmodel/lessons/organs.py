@@ -9,7 +9,7 @@ from scipy import ndimage
 
 from motionmodel.imaging import Grid, Roi, Volume, figures
 from motionmodel.imaging.figures import BLUE, GREEN, GREY, ORANGE, PURPLE, Chart, Curve, Picture, Showing, outline
-from motionmodel.lessons.lesson import Answer, Lesson, Slider, nearest
+from motionmodel.lessons.lesson import Lesson, QuizAnswer, Slider, nearest
 from motionmodel.lessons.patient import MRI_WINDOW, PERIOD_S, in_cycle, liver_patient, region
 from motionmodel.phantom import Breath
 
@@ -100,9 +100,9 @@ class OrgansLesson(Lesson):
             [figures.Solid(self._solids[organ], *look, move) for organ, look in _SOLIDS.items()],
         )
 
-    def answer(self) -> Answer:
+    def answer(self) -> QuizAnswer:
         (tumour, skin), belly, chest = (self._distances(16, c).max(axis=0)[[0, 3]] for c in (0, -1, 1))
-        return Answer(
+        return QuizAnswer(
             nearest(np.log(tumour / skin), np.log([1, 2, 5])),
             f"In a usual breath the tumour moves {tumour:.1f} mm and the skin {skin:.1f} mm, a ratio of "
             f"{tumour / skin:.1f}. The ratio is {belly[0] / belly[1]:.1f} when this patient breathes with the belly, "

@@ -11,7 +11,7 @@ from motionmodel.clinical.gating import Gater
 from motionmodel.clinical.target_motion import TargetMotion
 from motionmodel.imaging import Volume, figures
 from motionmodel.imaging.figures import BLUE, GREEN, GREY, ORANGE, Chart, Curve, Picture, Showing, Strokes, outline
-from motionmodel.lessons.lesson import Answer, Lesson, Slider, Switch
+from motionmodel.lessons.lesson import Lesson, QuizAnswer, Slider, Switch
 from motionmodel.lessons.patient import CT_WINDOW, PERIOD_S, close_up, lung_patient, true_tumour
 from motionmodel.phantom import Breath, breathing
 from motionmodel.reconstruction.sorting import phase_gap
@@ -120,12 +120,12 @@ class SortingLesson(Lesson):
             },
         )
 
-    def answer(self) -> Answer:
+    def answer(self) -> QuizAnswer:
         def mean_step(percent: float, by: str) -> float:
             return float(np.mean([self._scan(number, 1).steps_mm(percent, by) for number in _SCANS]))
 
         steps = [mean_step(percent, "Phase") for percent in (0, 20, 50)]
-        return Answer(
+        return QuizAnswer(
             int(np.argmin(steps)),
             "Over {} scans, the mean jump at a join is {:.1f} mm at inhale, {:.1f} mm midway and {:.1f} mm at exhale. "
             "Breaths differ in depth, but the body comes to rest in much the same place. Sorting by amplitude leaves "

@@ -13,7 +13,7 @@ from motionmodel.clinical.itv import itv
 from motionmodel.clinical.target_motion import TargetMotion
 from motionmodel.imaging.figures import BLUE, GREEN, GREY, ORANGE, Chart, Curve, Outline, Picture, Showing
 from motionmodel.imaging.shapes import Shape
-from motionmodel.lessons.lesson import Answer, Lesson, Slider, nearest
+from motionmodel.lessons.lesson import Lesson, QuizAnswer, Slider, nearest
 from motionmodel.lessons.patient import (
     CT_WINDOW,
     close_up,
@@ -108,12 +108,12 @@ class StrategiesLesson(Lesson):
             | {title: f"PTV {plan.size:.0f} cm³, beam on {duty:.0%} of the time" for title, plan, duty in plans},
         )
 
-    def answer(self) -> Answer:
+    def answer(self) -> QuizAnswer:
         def sizes(motion_mm: float) -> tuple[float, float]:
             return self._breathing(motion_mm).itv_plan.size, self._tracked(motion_mm, 200)[0].size
 
         (free, tracked), small, (gated, gating) = sizes(15), sizes(5), self._gated(15, 30, 200)
-        return Answer(
+        return QuizAnswer(
             nearest(1 - tracked / free, [0.1, 0.5, 0.8]),
             f"The PTV is {free:.0f} cm³ around the ITV and {tracked:.0f} cm³ with tracking, which is "
             f"{1 - tracked / free:.0%} smaller. Gating gives {gated.size:.0f} cm³, but treatment takes "

@@ -13,7 +13,7 @@ TAKEN = "another client is sending the images"
 
 
 @dataclass(frozen=True, eq=False)
-class Answer:
+class LiveAnswer:
     """Where the targets are ``horizon_ms`` after a frame was acquired, or else a ``problem`` and no position at all.
 
     Attributes:

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from motionmodel.errors import InputError, check, run
 from motionmodel.imaging import Volume
 from motionmodel.live import LOOPBACK, USUAL_PORT, wire
-from motionmodel.live.answers import Answer, as_problem
+from motionmodel.live.answers import LiveAnswer, as_problem
 
 _TIMEOUT_S = 5.0
 _READ_BYTES = 2**20
@@ -42,9 +42,9 @@ class Connection:
     def send_frame(self, image: Volume, stamp_s: float) -> None:
         self.send(wire.pack_image(image, stamp_s))
 
-    def receive(self, wait_s: float = 0.0) -> list[Answer]:
+    def receive(self, wait_s: float = 0.0) -> list[LiveAnswer]:
         """The answers that have come, oldest first, after waiting up to ``wait_s`` for one."""
-        answers: list[Answer] = []
+        answers: list[LiveAnswer] = []
         deadline = time.monotonic() + max(wait_s, 0.0)
         with self._explained():
             while time.monotonic() < deadline + _LONGEST_READ_S:

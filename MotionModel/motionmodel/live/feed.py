@@ -10,7 +10,7 @@ import numpy as np
 from motionmodel.errors import InputError, give
 from motionmodel.forecasting.forecaster import LONGEST_HORIZON_S
 from motionmodel.imaging import Frame, Grid, Series, Volume
-from motionmodel.live.answers import Answer
+from motionmodel.live.answers import LiveAnswer
 from motionmodel.methods.cine import check_annotations
 from motionmodel.methods.table import METHODS, TrackingInputs, make_estimator
 from motionmodel.modelling.placement import check_placement
@@ -107,17 +107,17 @@ class Feed:
             raise InputError("Stale: the image is frozen.")
         return self._tracker_for(image).update(Frame(image, stamp_s - self._first_s))
 
-    def answer(self, update: Update, stamp_s: float, now_s: float) -> Answer:
+    def answer(self, update: Update, stamp_s: float, now_s: float) -> LiveAnswer:
         if problem := self.timing.problem(stamp_s, now_s):
-            return Answer(stamp_s, problem)
+            return LiveAnswer(stamp_s, problem)
         values = np.concatenate([update.positions, update.radii95_mm[..., None]], axis=-1)
         if not update.states[0].ok or not np.isfinite(values).all():
-            return Answer(stamp_s, "untrusted: the frame does not match the patient's model or reference")
+            return LiveAnswer(stamp_s, "untrusted: the frame does not match the patient's model or reference")
         age_ms = 1000 * (now_s - stamp_s)
         ahead_ms, horizons = self.timing.ahead_ms(age_ms), [state.horizon_ms for state in update.states]
         shares = [np.interp(ahead_ms, horizons, row) for row in np.eye(len(horizons))]
         then = np.tensordot(shares, values, 1)
-        return Answer(stamp_s, "", self.labels, then[:, :3], then[:, 3], ahead_ms, age_ms, self._statement)
+        return LiveAnswer(stamp_s, "", self.labels, then[:, :3], then[:, 3], ahead_ms, age_ms, self._statement)
 
     def _tracker_for(self, image: Volume) -> Tracker:
         request = self._request

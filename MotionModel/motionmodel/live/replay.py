@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from motionmodel.errors import InputError, give
 from motionmodel.imaging import Series
 from motionmodel.live import LOOPBACK, USUAL_PORT
-from motionmodel.live.answers import TAKEN, Answer
+from motionmodel.live.answers import TAKEN, LiveAnswer
 from motionmodel.live.client import Connection
 from motionmodel.progress import Progress, silent
 
@@ -26,7 +26,7 @@ class Reply:
 
     frame: int
     time_s: float
-    answer: Answer
+    answer: LiveAnswer
     delay_ms: float
 
 

@@ -16,7 +16,7 @@ from typing import Any
 from motionmodel.errors import InputError, give, omit
 from motionmodel.imaging import Volume
 from motionmodel.live import LOOPBACK, USUAL_PORT, wire
-from motionmodel.live.answers import TAKEN, Answer, as_problem
+from motionmodel.live.answers import TAKEN, LiveAnswer, as_problem
 from motionmodel.live.feed import Feed
 from motionmodel.tracking.tracker import Update
 
@@ -66,7 +66,7 @@ class _Client(asyncio.Protocol):
             self._transport.write(data)
 
     def tell(self, problem: str) -> None:
-        self.send(wire.pack_answer(Answer(time.time(), problem), "lps"))
+        self.send(wire.pack_answer(LiveAnswer(time.time(), problem), "lps"))
 
     def dismiss(self, problem: str) -> None:
         self.tell(problem)
@@ -121,7 +121,7 @@ class Server:
         self._clients.discard(client)
         if client is self._sender:
             self._sender = self._newest = None
-            self._announce(Answer(time.time(), "the sender of the images has gone"))
+            self._announce(LiveAnswer(time.time(), "the sender of the images has gone"))
 
     def offer(self, client: _Client, packet: wire.Packet) -> None:
         silent_ms = 1000 * (time.monotonic() - self._heard)
@@ -157,7 +157,9 @@ class Server:
             image, found = await asyncio.wrap_future(thread.submit(self._follow, client, packet, stamp_s))
             if client is self._sender:
                 now_s = time.time()
-                answer = Answer(stamp_s, found) if isinstance(found, str) else self._feed.answer(found, stamp_s, now_s)
+                answer = (
+                    LiveAnswer(stamp_s, found) if isinstance(found, str) else self._feed.answer(found, stamp_s, now_s)
+                )
                 self.counts["valid" if answer.valid else "invalid"] += 1
                 self._announce(replace(answer, stamp_s=packet.header["timestamp"]), image)
 
@@ -180,9 +182,11 @@ class Server:
             return image, "the frame could not be tracked"
 
     def _withdraw(self) -> None:
-        self._announce(Answer(time.time(), f"stale: no frame has been tracked for {self._feed.timing.max_age_ms:g} ms"))
+        self._announce(
+            LiveAnswer(time.time(), f"stale: no frame has been tracked for {self._feed.timing.max_age_ms:g} ms")
+        )
 
-    def _announce(self, answer: Answer, image: Volume | None = None) -> None:
+    def _announce(self, answer: LiveAnswer, image: Volume | None = None) -> None:
         if self._lapse is not None:
             self._lapse.cancel()
         if answer.valid:

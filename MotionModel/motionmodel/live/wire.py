@@ -20,7 +20,7 @@ from pyigtl.messages import CRC64
 from motionmodel.errors import InputError
 from motionmodel.imaging import Source, Volume
 from motionmodel.io.lazy_series import checked_grid, grey, on_one_grid
-from motionmodel.live.answers import Answer
+from motionmodel.live.answers import LiveAnswer
 
 MOST_BYTES = 2**24 + 2**16
 """Of a message's body: 2048 × 2048 pixels of four bytes, and their description."""
@@ -134,7 +134,7 @@ def device_names(labels: Sequence[str]) -> list[str]:
     return [f"{name[: _NAME_BYTES - 4]}~{n + 1}" if clash[n] else name for n, name in enumerate(names)]
 
 
-def pack_answer(answer: Answer, coordinates: str) -> bytes:
+def pack_answer(answer: LiveAnswer, coordinates: str) -> bytes:
     """A transform for each target and the details, if the answer is valid; and last, the status."""
     text = "valid" if answer.valid else f"invalid: {answer.problem}"
     # pyigtl 0.3 fails on any text that is not ASCII.
@@ -165,7 +165,7 @@ class AnswerReader:
     def __init__(self) -> None:
         self._parts: dict[str, Packet] = {}
 
-    def take(self, packet: Packet) -> Answer | None:
+    def take(self, packet: Packet) -> LiveAnswer | None:
         """The answer that this packet completes, if it does."""
         name = packet.header["device_name"]
         if packet.kind not in ("STRING", "TRANSFORM", "IMAGE"):
@@ -176,7 +176,7 @@ class AnswerReader:
             return None
         parts, self._parts, status = self._parts, {}, packet.unpacked()
         image = unpack_image(parts[IMAGE]) if IMAGE in parts and parts[IMAGE].kind == "IMAGE" else None
-        answer = Answer(status.timestamp, image=image)
+        answer = LiveAnswer(status.timestamp, image=image)
         if status.string != "valid":
             return replace(answer, problem=status.string.removeprefix("invalid: ") or "no reason was given")
         try:

@@ -15,7 +15,7 @@ from slicer.ScriptedLoadableModule import (
 from motionmodel.panels.desktop import DesktopHost, add_sample, when_started
 from motionmodel.panels.module import ACKNOWLEDGEMENT, OpenModule, module_named
 from motionmodel.panels.tasks import TaskRunner
-from motionmodel.scene.restore import wake_for_saved_results
+from motionmodel.scene.restore import restore_saved_results
 
 
 class ModuleEntry(ScriptedLoadableModule):
@@ -37,7 +37,7 @@ class MainEntry(ModuleEntry):
         ModuleEntry.__init__(self, parent)
         thumbnail = Path(self.resourcePath("Icons/PhantomPatient.png"))
         when_started(lambda: add_sample("Phantom patient", thumbnail, self._load_sample))
-        when_started(wake_for_saved_results)
+        when_started(restore_saved_results)
         # Slicer keeps debug messages (Base/Python/slicer/slicerqt.py), and numba gives thousands as it compiles.
         logging.getLogger("numba").setLevel(logging.WARNING)
 

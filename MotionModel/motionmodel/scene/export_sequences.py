@@ -35,7 +35,7 @@ def check_undisturbed(session: Session, study: TrackedCine) -> None:
         raise InputError("The export stopped, because the views no longer show the result. Export again.")
 
 
-def bake(session: Session, path: Path, frames: range) -> Iterator[float]:
+def write_plain_scene(session: Session, path: Path, frames: range) -> Iterator[float]:
     """Write ``frames``, with the layers that are shown, as an ``.mrb``. Yields the share done after each frame.
 
     Nothing else of the user's scene goes into the file, and neither do the names of their images.

@@ -7,7 +7,7 @@ import numpy as np
 
 from motionmodel.imaging import Grid, Roi, Volume, figures
 from motionmodel.imaging.figures import BLUE, GREEN, ORANGE, RED, Chart, Curve, Outline, Picture, Showing, Strokes
-from motionmodel.live.answers import Answer
+from motionmodel.live.answers import LiveAnswer
 from motionmodel.scene.display.figure_views import FigureViews
 from motionmodel.scene.session import Session
 
@@ -23,18 +23,18 @@ class LiveView:
     """
 
     def __init__(self, session: Session) -> None:
-        self._session, self.stage = session, FigureViews("Live")
+        self._session, self.figure_views = session, FigureViews("Live")
         self._hid_motion = False
         self.forget()
 
     def forget(self) -> None:
-        self.latest: Answer | None = None
+        self.latest: LiveAnswer | None = None
         self.labels: tuple[str, ...] = ()
         self.rois: Sequence[Roi] = ()
         self._frames: list[Volume] = []
         self._recent: deque[tuple[float, np.ndarray | None]] = deque()
 
-    def take(self, answer: Answer, now_s: float) -> None:
+    def take(self, answer: LiveAnswer, now_s: float) -> None:
         """``now_s`` is on any steady clock."""
         self.latest = answer
         if answer.valid and answer.labels != self.labels:
@@ -52,22 +52,22 @@ class LiveView:
         if not self._frames or (answer := self.latest) is None:
             return
         session = self._session
-        if not self.stage.is_shown:
+        if not self.figure_views.is_shown:
             # A recorded result and its annotations would otherwise be drawn over the live frames.
             self._hid_motion, session.settings.showing_motion = session.showing_motion, False
             if session.playback is not None:
                 session.playback.hide()
             session.annotator.show_those_of(None)
         pictures = [Picture("Live", frame, None, self._drawings(answer, frame.grid, target)) for frame in self._frames]
-        self.stage.show(Showing(pictures, self._chart(target), {}), insist=False)
+        self.figure_views.show(Showing(pictures, self._chart(target), {}), insist=False)
 
     def hide(self) -> None:
         """Give the views back."""
-        if self.stage.is_shown:
-            self.stage.clear()
+        if self.figure_views.is_shown:
+            self.figure_views.clear()
             self._session.show_motion() if self._hid_motion else self._session.choose()
 
-    def _drawings(self, answer: Answer, plane: Grid, target: int) -> list[Outline | Strokes]:
+    def _drawings(self, answer: LiveAnswer, plane: Grid, target: int) -> list[Outline | Strokes]:
         if not answer.valid:
             corners = plane.corners[[0, 2, 6, 4]]
             return [Strokes("", RED, np.stack([corners, np.roll(corners, 1, axis=0)], axis=1), 6)]

@@ -16,7 +16,7 @@ from motionmodel.scene.display.shapes import SeenPoints
 from motionmodel.scene.nodes.coordinates import flip
 from motionmodel.scene.nodes.images import frame_of, is_playing, pause, set_grey_window, set_volume
 from motionmodel.scene.nodes.lifetime import Observations, Transients, one_render
-from motionmodel.scene.scoring import sightings
+from motionmodel.scene.scoring import observations
 from motionmodel.scene.settings import TrackSettings
 from motionmodel.scene.tracked_cine import TrackedCine
 
@@ -42,7 +42,7 @@ class Playback:
         self.plot = MotionPlot(self._nodes)
         self.comparison = ComparisonLayer(self._nodes)
         self.seen = SeenPoints(self._nodes)
-        self._showing_sightings = self._blind = False
+        self._showing_observations = self._result_hidden = False
         self._plane: Grid | None = None
         self._warped = study.original.model.reference
         self._dragged_in = ""
@@ -105,7 +105,7 @@ class Playback:
         if self._comparing:
             predicted.remove(views.PREDICTED)
             views.show_volumes(views.PREDICTED, self.comparison.node)
-        layers = ["volume"] if self._blind else settings.layers
+        layers = ["volume"] if self._result_hidden else settings.layers
         self.display.set_layers(layers, settings.overlay if predicted else "", predicted)
         in_3d = views.PREDICTED if views.PREDICTED in shown else views.view_along(study.cine.grids[0])
         views.show_slices_in_3d([in_3d] if "volume" in settings.layers else [])
@@ -135,18 +135,18 @@ class Playback:
             self.display.show(model, state, field, playing)
             self.display.show_targets(recent, study.target, field, state.ok)
             self.plot.show_frame(frame)
-            self._draw_sightings()
+            self._draw_observations()
             if self._comparing:
                 self._compare(frame, source, warp)
 
-    def show_sightings(self, shown: bool, alone: bool) -> None:
+    def show_observations(self, shown: bool, alone: bool) -> None:
         """Draw the user's marks of the present frame. ``alone`` hides whatever could sway the next one."""
-        self._showing_sightings = shown
-        if alone != self._blind:
-            self._blind = alone
+        self._showing_observations = shown
+        if alone != self._result_hidden:
+            self._result_hidden = alone
             if self._settings.showing_motion:
                 self.set_layers()
-        self._draw_sightings()
+        self._draw_observations()
 
     def hide(self) -> None:
         self.seen.show([])
@@ -203,8 +203,8 @@ class Playback:
         latest = int(max(alike[(alike <= frame) & study.paths.ok[alike]], default=frame))
         return study.cine.images[latest], change_between(study.result.model, study.result.state(latest), state)
 
-    def _draw_sightings(self) -> None:
-        shown = sightings(self._settings) if self._showing_sightings and self._settings.showing_motion else []
+    def _draw_observations(self) -> None:
+        shown = observations(self._settings) if self._showing_observations and self._settings.showing_motion else []
         self.seen.show([each.position for each in shown if each.frame == self.frame])
 
     def _compare(self, frame: int, source: Volume, field: BackwardField) -> None:

@@ -168,10 +168,10 @@ class Session:
             if allowed and self.settings.horizon_ms:
                 self.choose(horizon_ms=0.0)
 
-    def show_sightings(self, shown: bool, alone: bool = False) -> None:
+    def show_observations(self, shown: bool, alone: bool = False) -> None:
         """Draw where the user saw the landmarks in each frame. ``alone`` hides the result's own meanwhile."""
         if self.playback is not None:
-            self.playback.show_sightings(shown, alone)
+            self.playback.show_observations(shown, alone)
 
     def _redraw(self, arrange: bool = False) -> None:
         with one_render():

@@ -86,6 +86,7 @@ class TrackSettings(SceneSettings):
     tracked_cine = Reference()
     corrections: Value[list[dict[str, Any]]] = Value([])
     sightings: Value[list[dict[str, Any]]] = Value([])
+    """Each is a ``ManualObservation``."""
 
     showing_motion = Value(False)
     layout = Value("overview")

@@ -188,8 +188,8 @@ class TrackedCine:
             try:
                 if mark.place not in ways:
                     ways[mark.place] = origins.mapper.propagation(mark.label, origins.origin(mark.label, mark.place))
-                point, carrier = np.array(mark.position), ways[mark.place]
-                point = point if carrier is None else carrier.there(point)
+                point, propagation = np.array(mark.position), ways[mark.place]
+                point = point if propagation is None else propagation.there(point)
                 # A corrected landmark stays the piece of tissue that its corrections speak of.
                 pinned = (r["reference_point"] for r in self._settings.corrections if r["mark"] == _drawn(mark))
                 point = np.array(next(pinned, point))

@@ -129,7 +129,7 @@ def _write_views(application: Application, work: session.Session, folder: Path, 
         progress("Drawing", done / len(frames))
         film.add(picture(frame, _ANIMATION), times[frame])
     film.write(folder / "breathing.gif")
-    for share in export_sequences.bake(work, folder / PLAIN_SCENE, frames):
+    for share in export_sequences.write_plain_scene(work, folder / PLAIN_SCENE, frames):
         progress("Saving the scenes", share)
     go_to_frame(study.cine_node, inhale)
     storage.write_scene(application.scene, folder / FULL_SCENE)

@@ -21,11 +21,11 @@ from motionmodel.training import cohort, processes
 from motionmodel.training.checkpoint import CHECKPOINT_FILE
 from motionmodel.training.curves import CURVES_FILE, OnPoint, Point, unheard
 from motionmodel.training.loop import Samples, Trainer
-from motionmodel.training.recipe import Recipe, recipe_for
+from motionmodel.training.recipe import TrainingRecipe, recipe_for
 from motionmodel.training.subjects import CachedSubject
 
 
-def _untrained(method: str, recipe: Recipe) -> base.Network:
+def _untrained(method: str, recipe: TrainingRecipe) -> base.Network:
     torch.manual_seed(recipe.seed)
     network, parent = base.build(method, recipe.size, recipe.network, "The recipe"), entry_named(method).parent
     start = None
@@ -50,7 +50,7 @@ def train_on(
     network: base.Network,
     training: Sequence[CachedSubject],
     held_out: Sequence[CachedSubject],
-    recipe: Recipe,
+    recipe: TrainingRecipe,
     out: Path,
     progress: Progress = silent,
     on_point: OnPoint = unheard,
@@ -81,7 +81,7 @@ def train(
     method: str,
     out: Path,
     subjects: Sequence[Path] = (),
-    recipe: Recipe | None = None,
+    recipe: TrainingRecipe | None = None,
     cache: Path | None = None,
     overrides: Overrides = NO_OVERRIDES,
     device: str | None = None,

@@ -29,7 +29,7 @@ from motionmodel.training import processes
 from motionmodel.training.checkpoint import CHECKPOINT_FILE, Checkpoint, TrainingPosition, snapshot
 from motionmodel.training.curves import CURVES_FILE, OnPoint, Point, unheard, write_curves
 from motionmodel.training.optimiser_step import OptimiserStep
-from motionmodel.training.recipe import NO_LOADER_PROCESSES, Recipe
+from motionmodel.training.recipe import NO_LOADER_PROCESSES, TrainingRecipe
 
 _WARM_UP_STEPS = 30
 _CHECKS_ON_PLATEAU = 3
@@ -126,7 +126,7 @@ class Trainer:
     network: Network
     training: Samples
     validation: Samples
-    recipe: Recipe
+    recipe: TrainingRecipe
     folder: Path
     run: dict[str, Any]
     progress: Progress = silent

@@ -36,7 +36,7 @@ _LEAST = {
 
 
 @dataclass(frozen=True)
-class Recipe:
+class TrainingRecipe:
     """docs/training.md explains each setting. ``network`` changes the network's configuration."""
 
     size: str = "small"
@@ -58,14 +58,16 @@ class Recipe:
     network: dict[str, Any] = field(default_factory=dict)
 
 
-_PAPER = Recipe("paper", steps=100_000, batch=10, learning_rate=0.001, schedule="plateau", check_every=500, reuse=1)
+_PAPER = TrainingRecipe(
+    "paper", steps=100_000, batch=10, learning_rate=0.001, schedule="plateau", check_every=500, reuse=1
+)
 
 
-def recipe_for(method: str, settings: Mapping[str, Any] | None = None, where: str = "The recipe") -> Recipe:
+def recipe_for(method: str, settings: Mapping[str, Any] | None = None, where: str = "The recipe") -> TrainingRecipe:
     """The usual recipe of ``method``, with ``settings`` in place of its own."""
     settings, own = dict(settings or {}), entry_named(method).recipe
     settings |= {name: settings[name].strip().lower() for name in _CHOICES if isinstance(settings.get(name), str)}
-    usual = replace(Recipe(), **own)
+    usual = replace(TrainingRecipe(), **own)
     if settings.get("size") == "paper":
         usual = replace(_PAPER, contrast=usual.contrast)
     recipe = changed(usual, settings, where)
@@ -85,7 +87,7 @@ def _lowered(table: dict[str, Any]) -> dict[str, Any]:
     return {k.lower().replace("-", "_"): _lowered(v) if isinstance(v, dict) else v for k, v in table.items()}
 
 
-def read_recipe(method: str, path: Path | None = None, **overrides: Any) -> Recipe:
+def read_recipe(method: str, path: Path | None = None, **overrides: Any) -> TrainingRecipe:
     """The recipe in the file at ``path``, if any, with those ``overrides`` that are not None."""
     try:
         settings = _lowered(tomllib.loads(read_text(path))) if path else {}

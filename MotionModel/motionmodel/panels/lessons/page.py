@@ -7,7 +7,7 @@ from typing import Any
 import qt
 
 from motionmodel.imaging.figures import Showing
-from motionmodel.lessons.lesson import Answer, Lesson, Slider, Switch
+from motionmodel.lessons.lesson import Lesson, QuizAnswer, Slider, Switch
 from motionmodel.panels import controls
 
 _ANSWER_STYLE = "color: #102030; background: {}; border-radius: 3px; padding: 6px"
@@ -37,7 +37,11 @@ class LessonPage:
     """``editors`` holds each control's widget under its name. ``played`` is the slider that Play runs, if any."""
 
     def __init__(
-        self, kind: type[Lesson], on_changed: Callable[[], None], on_play: Callable[[], None], ask: Callable[[], Answer]
+        self,
+        kind: type[Lesson],
+        on_changed: Callable[[], None],
+        on_play: Callable[[], None],
+        ask: Callable[[], QuizAnswer],
     ) -> None:
         self._kind, self._ask = kind, ask
         self.played = next((c for c in kind.controls if isinstance(c, Slider) and c.per_second), None)

@@ -43,7 +43,7 @@ class _Stepper:
 
 class ReconstructPanel:
     def __init__(self, host: Host) -> None:
-        self.host, self.stage = host, FigureViews("Sorting")
+        self.host, self.figure_views = host, FigureViews("Sorting")
         self.widget = qt.QWidget()
         self.tasks = TaskBar(host, lambda _busy: self._refresh())
         self.logic = ReconstructLogic(self.tasks.run)
@@ -152,7 +152,7 @@ class ReconstructPanel:
     def exit(self) -> None:
         self._in_front = False
         self._timer.stop()
-        self.stage.clear()
+        self.figure_views.clear()
 
     def cleanup(self) -> None:
         self.exit()
@@ -195,7 +195,7 @@ class ReconstructPanel:
         self._refresh()
 
     def _tick(self) -> None:
-        self.stage.refit()
+        self.figure_views.refit()
         if self.play_box.checked and self.logic.result is not None:
             self.volume.slider.value = (self.volume.slider.value + 1) % len(self.logic.result.image)
 
@@ -235,4 +235,4 @@ class ReconstructPanel:
             self.volume.caption.text = f"{volume}, {quality.depths_mm[volume]:.1f} mm"
             self.verdict.text = f"Quality {quality.factors[volume]:.2f}; synthetic slices: {synthetic}"
         if self._in_front:
-            self.stage.show(self.logic.showing(place, frame, volume, cut), insist=False)
+            self.figure_views.show(self.logic.showing(place, frame, volume, cut), insist=False)

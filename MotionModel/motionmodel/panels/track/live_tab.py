@@ -9,7 +9,7 @@ import slicer
 from motionmodel import workflows
 from motionmodel.errors import InputError
 from motionmodel.live import USUAL_PORT
-from motionmodel.live.answers import Answer
+from motionmodel.live.answers import LiveAnswer
 from motionmodel.methods.table import DEFAULT
 from motionmodel.panels import controls
 from motionmodel.panels.first_run import ensure_installed
@@ -156,7 +156,7 @@ class LiveTab(Tab):
             self._say(worded(error), "#ffd0d0")
             return
         if not answers and latest is not None and latest.valid and now - self._heard > _SILENCE_S:
-            answers = [Answer(time.time(), "the server has gone silent")]
+            answers = [LiveAnswer(time.time(), "the server has gone silent")]
         for answer in answers:
             # Answers that come together keep their spacing.
             self.view.take(answer, now - min(abs(answers[-1].stamp_s - answer.stamp_s), now - self._heard))
@@ -164,9 +164,9 @@ class LiveTab(Tab):
             self._heard = now
         if not self.widget.visible:
             self.view.hide()
-        elif answers or not self.view.stage.is_shown:
+        elif answers or not self.view.figure_views.is_shown:
             self._show()
-        self.view.stage.refit()
+        self.view.figure_views.refit()
 
     def _show(self) -> None:
         if (answer := self.view.latest) is None:

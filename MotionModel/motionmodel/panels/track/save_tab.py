@@ -85,7 +85,8 @@ class SaveTab(Tab):
 
     def _plain(self, study: TrackedCine, path: Path) -> Task:
         yield from steps(
-            "Baking the frames", export_sequences.bake(self.session, path, export_sequences.exported_frames(study))
+            "Writing the frames",
+            export_sequences.write_plain_scene(self.session, path, export_sequences.exported_frames(study)),
         )
 
     def _video(self, study: TrackedCine, path: Path) -> Task:

@@ -56,7 +56,7 @@ class ScoreTab(Tab):
             self.session.choose(layout="overview")
 
     def leave(self) -> None:
-        self.session.show_sightings(False)
+        self.session.show_observations(False)
 
     def refresh(self) -> None:
         study, marking = self.study, self.session.annotator.tool == "pick"
@@ -64,7 +64,7 @@ class ScoreTab(Tab):
         self.landmark.offer({label: label for label in labels})
         self.mark_button.checked, self.mark_button.enabled = marking, bool(labels)
         controls.show_value(self.horizon, self.settings.horizon_ms)
-        self.session.show_sightings(True, alone=marking)
+        self.session.show_observations(True, alone=marking)
         warning = "" if labels else "There is no landmark to score. Place one under Annotate."
         controls.show_text(self.warning, warning or wording.describe_forecast(study))
         self.scores = scoring.scores(self.settings, study)
@@ -75,7 +75,12 @@ class ScoreTab(Tab):
     def _show_scores(self, study: TrackedCine) -> None:
         kinds = list(_DISTANCES) if study.paths.horizon_ms else ["tracked", "unmoved"]
         rows = [
-            [each.sighting.label, str(each.sighting.frame), *(_mm(getattr(each, kind)) for kind in kinds), each.excuse]
+            [
+                each.observation.label,
+                str(each.observation.frame),
+                *(_mm(getattr(each, kind)) for kind in kinds),
+                each.exclusion,
+            ]
             for each in self.scores
         ]
         self.table.show(["Landmark", "Frame", *(_DISTANCES[kind].replace(" ", "\n") for kind in kinds), "Note"], rows)
@@ -97,13 +102,13 @@ class ScoreTab(Tab):
         if self.session.annotator.tool == "pick":
             self.session.annotator.stop()
         else:
-            self.session.annotator.pick(self.add_sighting)
+            self.session.annotator.pick(self.add_observation)
 
-    def add_sighting(self, position: np.ndarray) -> None:
+    def add_observation(self, position: np.ndarray) -> None:
         """The chosen landmark is really at this LPS position, in the frame that is shown."""
         self.session.on_problem("")
         try:
-            scoring.add_sighting(
+            scoring.add_observation(
                 self.settings, self.study, self.landmark.value, frame_of(self.study.cine_node), position
             )
         except InputError as error:
@@ -111,11 +116,11 @@ class ScoreTab(Tab):
         self.session.changed.notify()
 
     def _go_to(self, row: int) -> None:
-        go_to_frame(self.study.cine_node, self.scores[row].sighting.frame)
+        go_to_frame(self.study.cine_node, self.scores[row].observation.frame)
 
     def _delete(self) -> None:
         if self.table.selected is not None:
-            scoring.remove_sighting(self.settings, self.scores[self.table.selected].sighting)
+            scoring.remove_observation(self.settings, self.scores[self.table.selected].observation)
 
     def _ask_file(self) -> None:
         if path := dialogs.ask_new_file(self.host.main_window(), "Export the scores", "Table", "csv"):
@@ -126,10 +131,10 @@ class ScoreTab(Tab):
 
         result, horizon, rows = self.study.result, self.study.paths.horizon_ms, []
         for score in self.scores:
-            numbers = (*score.sighting.position, *(getattr(score, kind) for kind in _DISTANCES))
+            numbers = (*score.observation.position, *(getattr(score, kind) for kind in _DISTANCES))
             rounded = [None if number is None else round(number, 3) for number in numbers]
             covered = None if score.covered is None else int(score.covered)
-            about = (result.method, score.sighting.label, score.sighting.frame, horizon)
-            rows.append([*about, *rounded, covered, score.excuse])
+            about = (result.method, score.observation.label, score.observation.frame, horizon)
+            rows.append([*about, *rounded, covered, score.exclusion])
         header = ["method", "label", "frame", "horizon_ms", "l", "p", "s", *(f"{kind}_mm" for kind in _DISTANCES)]
         write_table(path, [*header, "within_radius95", "left_out"], rows)

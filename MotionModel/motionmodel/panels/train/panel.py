@@ -29,7 +29,7 @@ class TrainPanel:
     """``tabs`` holds each tab under its title. A job goes on while other modules are used."""
 
     def __init__(self, host: Host) -> None:
-        self.host, self.session, self.stage = host, session.current(), FigureViews("Train", AWAY_MM)
+        self.host, self.session, self.figure_views = host, session.current(), FigureViews("Train", AWAY_MM)
         self._in_front = False
         self.widget = qt.QWidget()
         self._refresh_timer = controls.timer(self.widget, self.refresh, once=True)
@@ -68,7 +68,7 @@ class TrainPanel:
     def exit(self) -> None:
         self._in_front = False
         self._tick_timer.stop()
-        self.stage.clear()
+        self.figure_views.clear()
 
     def cleanup(self) -> None:
         self.tasks.stop()
@@ -87,11 +87,11 @@ class TrainPanel:
         front.refresh()
         if self._in_front and not slicer.mrmlScene.IsBatchProcessing():
             if (showing := front.showing()) is None:
-                self.stage.clear()
+                self.figure_views.clear()
             else:
-                self.stage.show(showing, insist=False)
+                self.figure_views.show(showing, insist=False)
         self._tick()
 
     def _tick(self) -> None:
-        self.stage.refit()
+        self.figure_views.refit()
         controls.show_text(self.time_left, self.monitor.time_left)

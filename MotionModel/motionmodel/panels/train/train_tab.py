@@ -15,7 +15,7 @@ from motionmodel.panels.train.subjects import SubjectsBox
 from motionmodel.scene.logic import library
 from motionmodel.scene.logic.tasks import Task
 from motionmodel.scene.logic.train import set_up, start_weights, training
-from motionmodel.training.recipe import Recipe, read_recipe, recipe_for
+from motionmodel.training.recipe import TrainingRecipe, read_recipe, recipe_for
 
 _SIZES = {"small": "Small: trains on a CPU", "paper": "As in the paper: needs a GPU"}
 _KINDS = {"volumes": "4D images", "cine": "cines"}
@@ -28,16 +28,16 @@ class TrainTab(TrainingTab):
     title = "Train"
 
     def build(self) -> None:
-        self.recipe, self.name, self._suggested = Recipe(), "", ""
+        self.recipe, self.name, self._suggested = TrainingRecipe(), "", ""
         self._starts: dict[Path | None, str] = {}
-        self.subjects = SubjectsBox(self, Recipe.phantoms, 2)
+        self.subjects = SubjectsBox(self, TrainingRecipe.phantoms, 2)
         self.method = controls.ComboBox("The network.", self.guarded(self.choose), {name: name for name in NETWORKS})
         self.size = controls.ComboBox(
             "The size of the network.", self.guarded(lambda size: self.choose(self.method.value, size)), _SIZES
         )
         self.start_from = controls.ComboBox("The weights that training starts with.")
         tip = "At most. Training ends sooner once the held-out subjects stop gaining."
-        self.steps = controls.whole_number(1, 10_000_000, Recipe.steps, tip, 100)
+        self.steps = controls.whole_number(1, 10_000_000, TrainingRecipe.steps, tip, 100)
         self.recipe_button = controls.button(
             "Settings file…", "Take every setting from a recipe, which is a TOML file.", self.guarded(self._ask)
         )
@@ -84,7 +84,7 @@ class TrainTab(TrainingTab):
     def open_recipe(self, path: Path) -> None:
         self._take(read_recipe(self.method.value, path))
 
-    def _take(self, recipe: Recipe) -> None:
+    def _take(self, recipe: TrainingRecipe) -> None:
         start = start_weights(self.method.value, recipe)
         self.recipe, self._starts = recipe, {start: "The settings file's weights"} if start else {}
         self.size.show(recipe.size)

@@ -7,7 +7,7 @@ import slicer.util
 
 from motionmodel.imaging.figures import Showing
 from motionmodel.lessons import LESSONS
-from motionmodel.lessons.lesson import Answer, Lesson
+from motionmodel.lessons.lesson import Lesson, QuizAnswer
 from motionmodel.scene.display.figure_views import AWAY_MM, FigureViews
 
 
@@ -29,6 +29,6 @@ class LessonsLogic:
         self.views.show(showing)
         return showing
 
-    def answer(self, number: int) -> Answer:
+    def answer(self, number: int) -> QuizAnswer:
         with slicer.util.WaitCursor():
             return _made(number).answer()

@@ -17,7 +17,7 @@ from motionmodel.scene.logic.personalise import new_target, personalising
 from motionmodel.scene.logic.tasks import OnEvent, Runner, Task, in_worker, unheard
 from motionmodel.training.comparison import PersonaliseResult
 from motionmodel.training.curves import CURVES_FILE
-from motionmodel.training.recipe import Recipe, recipe_for
+from motionmodel.training.recipe import TrainingRecipe, recipe_for
 
 _RECIPE_FILE = "recipe.toml"
 _START_FILE = "start.safetensors"
@@ -50,7 +50,7 @@ class TrainLogic:
         return target.name, results[0]
 
 
-def start_weights(method: str, recipe: Recipe) -> Path | None:
+def start_weights(method: str, recipe: TrainingRecipe) -> Path | None:
     return weights_file(method, None if recipe.start == "shipped" else Path(recipe.start)) if recipe.start else None
 
 
@@ -58,14 +58,16 @@ def _prepared(subjects: bool) -> Path:
     return library.folder() / (".subjects" if subjects else ".phantoms")
 
 
-def _toml(recipe: Recipe) -> str:
+def _toml(recipe: TrainingRecipe) -> str:
     # JSON writes these numbers, words, booleans and lists as TOML does.
     settings = asdict(recipe)
     settings |= {f"network.{name}": value for name, value in settings.pop("network").items()}
     return "".join(f"{name} = {json.dumps(value)}\n" for name, value in settings.items())
 
 
-def set_up(name: str, method: str, subjects: Sequence[Path], recipe: Recipe, start: Path | None) -> library.Model:
+def set_up(
+    name: str, method: str, subjects: Sequence[Path], recipe: TrainingRecipe, start: Path | None
+) -> library.Model:
     """Add an unfinished model. It keeps a copy of the weights that it starts from, so that it can always resume."""
     target, job = library.new_folder(name), [str(path) for path in subjects]
     with atomic_folder(target) as staging:
