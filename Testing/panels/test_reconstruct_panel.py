@@ -87,7 +87,7 @@ def test_an_end_exhale_is_moved_removed_and_found_again(panel):
     press(panel, panel.sort_button)
 
     def plotted():
-        series = next(each for each in panel.stage.chart.series if each.GetName() == "End-exhale")
+        series = next(each for each in panel.figure_views.chart.series if each.GetName() == "End-exhale")
         times = slicer.util.arrayFromTableColumn(series.GetTableNode(), "time")
         return np.rint(times / 0.25).astype(int) - 48 * panel.position.slider.value
 

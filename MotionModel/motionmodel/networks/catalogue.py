@@ -23,7 +23,8 @@ class Entry:
         network: ``module:class`` of a ``base.Network``.
         sampler: ``module:function`` from a ``CachedSubject``, the network's configuration and a numpy generator to one
             training sample, a dictionary of tensors.
-        recipe: Where it departs from ``TrainingRecipe``'s defaults at the small size. That is how its shipped weights are made.
+        recipe: Where it departs from ``TrainingRecipe``'s defaults at the small size. That is how its shipped weights
+            are made.
         settings: Fields of the configuration that make this variant, at any size.
         parent: The network whose weights it starts from.
         job: ``3d`` motion from frames, an ``in-plane`` forecast, or ``registration``. With either of the first two

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from motionmodel.errors import InputError
-from motionmodel.imaging import Grid, Landmarks, Series
+from motionmodel.imaging import Grid, Landmarks, Series, Volume
 from motionmodel.imaging.grid import PLANE_AXES
 from motionmodel.motion import PatientModel
 from motionmodel.motion.arrays import pack_model, unpack_model
@@ -77,6 +77,19 @@ def phases_of(settings: TrackSettings, model: PatientModel | None = None) -> dic
     if model is not None and len(places) == 1:
         return {places[0]: model.reference_phase}
     return {place: phase for phase, place in enumerate(places)}
+
+
+def image_drawn_on(settings: TrackSettings, mask: Volume, referred: Volume | None) -> ImageRef | None:
+    """Which of the chosen images a mask from a file was drawn on. ``referred`` is the one that the file refers to."""
+    from motionmodel.workflows.drawn_on import origin_by_grid
+
+    volumes = [read_series(node) for node in volume_nodes(settings)]
+    for place, image in zip(phases_of(settings), (image for each in volumes for image in each.images), strict=False):
+        if referred is not None and image.equals(referred):
+            return place
+    planes = () if settings.cine is None else read_series(settings.cine).grids
+    origin = origin_by_grid(mask, planes, [each.source for each in volumes])
+    return origin and ImageRef(key_of(settings.cine), origin.index)
 
 
 def evidence_of(settings: TrackSettings) -> Evidence:

@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from motionmodel.errors import InputError, give, omit
-from motionmodel.imaging import Landmarks, Roi
+from motionmodel.imaging import Grid, Landmarks, Roi, Source, Volume
 from motionmodel.io.annotations import read_landmarks, read_rois
 from motionmodel.io.images import NO_OVERRIDES, Overrides, read_series, require_geometry
 from motionmodel.workflows.propagation import AnnotationMapper, FrameOrigin, Origin, PhaseOrigin
@@ -61,18 +61,25 @@ def named_origin(given: Annotations, mapper: AnnotationMapper, geometry: Overrid
 
 def origin_in_file(path: Path, rois: Sequence[Roi], mapper: AnnotationMapper, also_in: Sequence[Path] = ()) -> Origin:
     """The image that a file of ``rois`` refers to, if it lies near the file or below any of ``also_in``."""
-    from motionmodel.io.dicom.rt_series import check_same_space, referenced_volume
+    from motionmodel.io.dicom.rt_series import referenced_volume
 
     if mapper.model is None or not mapper.model.is_3d or not rois:
         return None
     if (volume := referenced_volume(path, also_in)) is not None:
         return volume
     mask = rois[0].mask
-    if not mask.grid.is_slice:
-        check_same_space(mask.source, mapper.model.reference.source, give("drawn_on", "its image"))
-    elif not len(mapper.cine):
+    if mask.grid.is_slice and not len(mapper.cine):
         raise InputError(f"{path} was drawn on a 2D image.", give("drawn_on", "that image"), "track a cine with it")
-    return FrameOrigin(0) if any(mask.grid.matches(plane) for plane in mapper.cine.grids) else None
+    return origin_by_grid(mask, mapper.cine.grids, [mapper.model.reference.source])
+
+
+def origin_by_grid(mask: Volume, planes: Sequence[Grid], volumes: Sequence[Source]) -> FrameOrigin | None:
+    """For a mask whose own image is not at hand. A 3D one must share the frame of reference of the ``volumes``."""
+    from motionmodel.io.dicom.rt_series import check_same_space
+
+    for source in () if mask.grid.is_slice else volumes:
+        check_same_space(mask.source, source, give("drawn_on", "its image"))
+    return FrameOrigin(0) if any(map(mask.grid.matches, planes)) else None
 
 
 def read_annotations(

@@ -8,7 +8,7 @@ from typing import Any
 import slicer
 
 from motionmodel.errors import InputError
-from motionmodel.imaging import Series, Source, Volume
+from motionmodel.imaging import Series, Source
 from motionmodel.imaging.grid import PLANE_AXES
 from motionmodel.io.overrides import NO_OVERRIDES, Overrides
 from motionmodel.methods.table import DEFAULT
@@ -17,8 +17,8 @@ from motionmodel.panels.host import Host
 from motionmodel.scene import inputs
 from motionmodel.scene.annotations import marks
 from motionmodel.scene.logic.tasks import InThread, Task, steps
-from motionmodel.scene.nodes.image_refs import ImageRef, key_of, places_of
-from motionmodel.scene.nodes.images import add_series, add_volume, fill_sequence, frame_count, read_series, read_volume
+from motionmodel.scene.nodes.image_refs import ImageRef, key_of
+from motionmodel.scene.nodes.images import add_series, add_volume, fill_sequence, frame_count, read_volume
 from motionmodel.scene.session import Session
 from motionmodel.scene.tracked_cine import TrackedInputs
 
@@ -90,25 +90,10 @@ class _Opener:
 
         rois = yield InThread(_READING, lambda _: read_rois(path))
         drawn_on = yield InThread(_READING, lambda _: referenced_volume(path))
-        place = self._place_of(rois[0].mask, drawn_on)
+        place = inputs.image_drawn_on(self._settings, rois[0].mask, drawn_on)
         node = marks.add_segmentation(_node_name(path))
         own = [marks.add_segment(node, roi, place) for roi in rois]
         self._session.choose(segmentation=node, segment=own[0])
-
-    def _place_of(self, mask: Volume, drawn_on: Volume | None) -> ImageRef | None:
-        """The cine if the mask is on its grid, or the chosen volume that a DICOM file refers to."""
-        from motionmodel.io.dicom.rt_series import check_same_space
-
-        cine = self._settings.cine
-        if cine is not None and mask.grid.matches(read_volume(cine).grid):
-            return ImageRef(key_of(cine))
-        for node in inputs.volume_nodes(self._settings):
-            for place, image in zip(places_of(node), read_series(node).images, strict=True):
-                if drawn_on is not None and image.equals(drawn_on):
-                    return place
-            if not mask.grid.is_slice:
-                check_same_space(mask.source, read_volume(node).source)
-        return None
 
     def _transform(self, path: Path) -> Task:
         from motionmodel.io.transforms import read_setup
