@@ -15,8 +15,17 @@ import numpy as np
 from motionmodel.io.summary import summarise
 from motionmodel.phantom import Phantom, breathing
 from motionmodel.phantom.acquisition import Protocol
-from motionmodel.workflows import Annotations, FitRequest, TrackRequest, export, fit, track
-from motionmodel.workflows.forecasting import forecast_files
+from motionmodel.workflows import (
+    Annotations,
+    ExportRequest,
+    FitRequest,
+    ForecastRequest,
+    TrackRequest,
+    export,
+    fit,
+    forecast,
+    track,
+)
 from motionmodel.workflows.reconstructing import Outputs, reconstruct_files
 from motionmodel.workflows.registering import register_files
 from motionmodel.workflows.reporting import CaseFiles, report_files
@@ -60,8 +69,18 @@ def _jobs():
         lambda out: track(TrackRequest(small / "cine.seq.nrrd", out, (400,), model=Path("model"), annotations=drawn)),
     )
     yield "498 DICOM frames", ["track", cine, *ahead], "real", lambda out: track(TrackRequest(cine, out, (400,)))
-    yield "40 rows", ["forecast", breaths, *ahead], "short.csv", lambda out: forecast_files(breaths, out, [400])
-    yield "a real trace", ["forecast", trace, *ahead], "long.csv", lambda out: forecast_files(trace, out, [400])
+    yield (
+        "40 rows",
+        ["forecast", breaths, *ahead],
+        "short.csv",
+        lambda out: forecast(ForecastRequest(breaths, out, (400,))),
+    )
+    yield (
+        "a real trace",
+        ["forecast", trace, *ahead],
+        "long.csv",
+        lambda out: forecast(ForecastRequest(trace, out, (400,))),
+    )
     yield "two small frames", ["export", "result"], "images", lambda out: export(ExportRequest(Path("result"), out))
     yield "two real frames", ["export", "real"], "frames", lambda out: export(ExportRequest(Path("real"), out))
     yield "small", ["report", "result"], "small.html", lambda out: report_files(CaseFiles(Path("result")), out)

@@ -30,21 +30,11 @@ from motionmodel.forecasting.learners import (
     SharedFilter,
     generic_filter,
 )
+from motionmodel.forecasting.tuning import FORECAST
+from motionmodel.imaging.reprs import short_repr
 from motionmodel.imaging.series import SLACK_S
 
 LONGEST_HORIZON_S = 1.0
-
-_BRIDGE_S = 0.25
-_GAP_S = 0.75
-_SETTLING_S = 1.0
-_DOUBT_PER_S = 0.9
-_DOUBT_AFTER_BREAK = 0.6
-_LEAST_DOUBT, _MOST_DOUBT = 0.01, 1.3
-_RESTRAINED = 0.9
-_FORGETS_PHASE_S = 6.0
-_OUTLIER = 1.1
-_MOST_LEARNED = 2.0
-_FIRST_BREATH_S = 4.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +43,7 @@ class Forecast:
 
     values: np.ndarray
     deviations: np.ndarray
+    __repr__ = short_repr
 
 
 class _Moment(NamedTuple):
@@ -90,7 +81,7 @@ class Forecaster:
     def __init__(self, horizons_s: Sequence[float], amplitude: ArrayLike = 0.0) -> None:
         self.horizons_s = check_horizons(horizons_s)
         # One more horizon, of our own, carries the signal across untrusted samples.
-        self._ahead_s = np.append(self.horizons_s, _BRIDGE_S)
+        self._ahead_s = np.append(self.horizons_s, FORECAST.bridge_s)
         self._wait_s = float(self._ahead_s.max()) - SLACK_S
         self._generic = generic_filter(self._ahead_s)
         self._amplitude = np.abs(amplitude)
@@ -111,7 +102,7 @@ class Forecaster:
         if now.shape != self._signals.baseline.shape:
             raise InputError(f"A sample has {now.size} values, but the first had {self._signals.baseline.size}.")
         step_s = self._history.tick(time_s)
-        self._doubt *= math.exp(-step_s / _GAP_S)
+        self._inflation *= math.exp(-step_s / FORECAST.gap_s)
         if trusted:
             self._accept(now, step_s)
         else:
@@ -123,20 +114,20 @@ class Forecaster:
         self._started = True
         self._history = History(time_s, values)
         self._signals = MainSignals(values)
-        self._analogues = LocalRegression(len(self._signals.axes), len(self._ahead_s))
+        self._regression = LocalRegression(len(self._signals.axes), len(self._ahead_s))
         self._filter = SharedFilter(len(self._ahead_s))
-        self._shortfall = AmplitudeCorrection(len(self._ahead_s))
+        self._amplitude_correction = AmplitudeCorrection(len(self._ahead_s))
         self._errors = ErrorScale(self._ahead_s, np.broadcast_to(self._amplitude, values.shape))
         self._waiting: deque[_Moment] = deque()
         self._last_rise, self._next_change = np.zeros((2, len(values)))
-        self._trusted_s, self._settled_s = 0.0, _SETTLING_S
-        self._doubt = 0.0
+        self._trusted_s, self._settled_s = 0.0, FORECAST.settling_s
+        self._inflation = 0.0
         """Extra uncertainty after a break in the samples, as a share of each channel's spread."""
 
     def _accept(self, now: np.ndarray, step_s: float) -> None:
         history = self._history
         unseen_s, step = history.now_s - self._trusted_s, now - history.latest
-        broken = unseen_s > _GAP_S + SLACK_S
+        broken = unseen_s > FORECAST.gap_s + SLACK_S
         # A step in the history would be extrapolated as speed, so the history is moved to meet the new sample.
         if unseen_s > step_s + 1e-6:
             history.bend(self._trusted_s, now - self._expected(step_s))
@@ -145,23 +136,26 @@ class Forecaster:
             broken = True
         if broken:
             self._waiting.clear()
-            self._settled_s, self._doubt = history.now_s + _SETTLING_S, max(self._doubt, _DOUBT_AFTER_BREAK)
-        self._signals.learn(now, min(step_s, _GAP_S))
+            self._settled_s, self._inflation = (
+                history.now_s + FORECAST.settling_s,
+                max(self._inflation, FORECAST.inflation_after_break),
+            )
+        self._signals.learn(now, min(step_s, FORECAST.gap_s))
         self._trusted_s = history.now_s
 
     def _bridge(self, step_s: float) -> np.ndarray:
         unseen_s = self._history.now_s - self._trusted_s
-        self._doubt = max(self._doubt, min(_DOUBT_PER_S * unseen_s, _MOST_DOUBT))
+        self._inflation = max(self._inflation, min(FORECAST.inflation_per_s * unseen_s, FORECAST.most_inflation))
         # After a breath or two the phase is unknown, and the baseline is the best guess.
-        kept = math.exp(-3 * step_s * unseen_s**2 / _FORGETS_PHASE_S**3)
+        kept = math.exp(-3 * step_s * unseen_s**2 / FORECAST.forgets_phase_s**3)
         return self._signals.baseline + kept * (self._expected(step_s) - self._signals.baseline)
 
     def _expected(self, step_s: float) -> np.ndarray:
         """The next sample, on a parabola through the last one, an earlier one and our own forecast."""
-        step_s = min(step_s, 2 * _BRIDGE_S)
-        before, after = self._last_rise / LAGS_S[QUICK_LAG], self._next_change / _BRIDGE_S
+        step_s = min(step_s, 2 * FORECAST.bridge_s)
+        before, after = self._last_rise / LAGS_S[QUICK_LAG], self._next_change / FORECAST.bridge_s
         return self._history.latest + step_s * (
-            after + (after - before) * (step_s - _BRIDGE_S) / (_BRIDGE_S + LAGS_S[QUICK_LAG])
+            after + (after - before) * (step_s - FORECAST.bridge_s) / (FORECAST.bridge_s + LAGS_S[QUICK_LAG])
         )
 
     def _forecast(self, now: np.ndarray, trusted: bool) -> Forecast:
@@ -169,21 +163,21 @@ class Forecaster:
         rises = now - self._look_back(learning=trusted)
         leading_axis, main = signals.axes[0], rises @ signals.axes.T
         rest = rises - main[:, :1] * leading_axis
-        features = self._analogues.describe(main, signals.spread)
-        correction, difficulty = self._analogues.predict(features)
+        features = self._regression.describe(main, signals.spread)
+        correction, difficulty = self._regression.predict(features)
         generic, shared = self._generic @ rises, self._filter.weights @ rest
         restraint = signals.restraint(main[:, 0])
-        if restraint < _RESTRAINED:
-            self._doubt = max(self._doubt, 1 - restraint)
+        if restraint < FORECAST.restrained:
+            self._inflation = max(self._inflation, 1 - restraint)
         change = restraint * (generic + self._limited(shared + correction @ signals.axes))
         self._last_rise, self._next_change = rises[QUICK_LAG], change[-1]
         levels = main[LEVEL, 0] + change @ leading_axis
-        change = change + (self._shortfall.shares * levels)[:, None] * leading_axis
+        change = change + (self._amplitude_correction.shares * levels)[:, None] * leading_axis
 
         deviations = self._errors.deviations(difficulty, rises[SPEED_LAG], signals.age_s)
         if trusted and time_s + SLACK_S >= self._settled_s and signals.step_s:
             self._waiting.append(_Moment(time_s, now, features, rest, generic, shared, change, levels, deviations))
-        return Forecast(now + change[:-1], self._with_doubt(deviations[:-1], trusted))
+        return Forecast(now + change[:-1], self._inflated(deviations[:-1], trusted))
 
     def _look_back(self, learning: bool) -> np.ndarray:
         """The values at each lag, and last the baseline. The newest forecast that has fallen due is learned from."""
@@ -199,26 +193,30 @@ class Forecaster:
 
     def _limited(self, learned: np.ndarray) -> np.ndarray:
         """Far from anything seen before, and so in the first breath, a regression can run away."""
-        if self._signals.age_s < _FIRST_BREATH_S:
-            learned = learned * (self._signals.age_s / _FIRST_BREATH_S) ** 2
-        most = _MOST_LEARNED * self._signals.spread * math.sqrt(len(learned))
+        if self._signals.age_s < FORECAST.first_breath_s:
+            learned = learned * (self._signals.age_s / FORECAST.first_breath_s) ** 2
+        most = FORECAST.most_learned * self._signals.spread * math.sqrt(len(learned))
         size = math.sqrt(np.vdot(learned, learned))
         return learned * (most / size) if size > most else learned
 
-    def _with_doubt(self, deviations: np.ndarray, trusted: bool) -> np.ndarray:
-        if self._doubt < _LEAST_DOUBT:
+    def _inflated(self, deviations: np.ndarray, trusted: bool) -> np.ndarray:
+        if self._inflation < FORECAST.least_inflation:
             return deviations
         signals = self._signals
-        spreads = np.sqrt(signals.variances) if signals.age_s > _FORGETS_PHASE_S else self._errors.expected_spread
-        # A trusted sample is itself certain, however doubtful what follows it.
-        reach = np.minimum(self.horizons_s[:, None] / _GAP_S + (not trusted), 1)
-        return np.sqrt(deviations**2 + (self._doubt * reach * spreads) ** 2)
+        spreads = (
+            np.sqrt(signals.variances) if signals.age_s > FORECAST.forgets_phase_s else self._errors.expected_spread
+        )
+        # A trusted sample is itself certain, however uncertain what follows it.
+        reach = np.minimum(self.horizons_s[:, None] / FORECAST.gap_s + (not trusted), 1)
+        return np.sqrt(deviations**2 + (self._inflation * reach * spreads) ** 2)
 
     def _learn(self, moment: _Moment, change: np.ndarray) -> None:
         signals = self._signals
         surprise = self._errors.learn(change - moment.change, moment.deviations, signals.step_s)
-        unexplained, weight = change - moment.generic, 1 / max(1.0, surprise / _OUTLIER)
-        self._shortfall.learn(moment.features[LEVEL] + change @ signals.axes[0], moment.levels, signals.step_s)
+        unexplained, weight = change - moment.generic, 1 / max(1.0, surprise / FORECAST.outlier)
+        self._amplitude_correction.learn(
+            moment.features[LEVEL] + change @ signals.axes[0], moment.levels, signals.step_s
+        )
         self._filter.learn(moment.rest, unexplained, weight, signals)
         outcome = (unexplained - moment.shared) @ signals.axes.T
-        self._analogues.learn(moment.time_s, moment.features, outcome, weight, surprise)
+        self._regression.learn(moment.time_s, moment.features, outcome, weight, surprise)

@@ -9,6 +9,7 @@ import math
 import numpy as np
 from scipy.linalg.lapack import dposv
 
+from motionmodel.forecasting.tuning import FORECAST
 from motionmodel.imaging.series import SLACK_S
 
 LAGS_S = np.array([0.1, 0.2, 0.4, 0.6, 0.8, 1.1, 1.5, 2.0, 2.7])
@@ -16,26 +17,10 @@ SPEED_LAG, QUICK_LAG, LEVEL = 2, 1, len(LAGS_S)
 """The rises that serve as the speed, as the speed over half that time, and as the level above the baseline."""
 
 _RISES = LEVEL + 1
-_SIGNALS = 3
-_BASELINE_S = 10.0
-_MEMORY_S = 50.0
-_JUMP_STEPS = 6.0
-_SHARP_TURN = 8.0
-_ALARM_S = 0.7
-_RIDGE = 0.015
 _TINY = 1e-100
 
-_MOMENTS = 500
-_MOMENT_SPACING_S = 0.12
 # Moments are alike if these rises of the leading signal, times these gains, differ by little against its spread.
 _LIKENESS = {LEVEL: 2.0, QUICK_LAG: 9.0, 4: 1.2, 7: 0.6}
-_LIKENESS_FLOOR = 0.002
-_MINOR_SIGNALS_GAIN = 0.7
-
-_ERROR_MEMORY_S = 15.0
-_WARM_UP_S = 8.0
-_FIRST_ERRORS_S = 1.0
-_MOST_STRETCH = 0.07
 
 
 def generic_filter(horizons_s: np.ndarray) -> np.ndarray:
@@ -64,7 +49,7 @@ class MainSignals:
     def __init__(self, values: np.ndarray) -> None:
         self.baseline, self.variances = values.copy(), np.zeros(len(values))
         self.spread = self.age_s = self.step_s = self._speed = self._turn = self._alarm = 0.0
-        start = np.random.default_rng(0).normal(size=(len(values), min(_SIGNALS, len(values))))
+        start = np.random.default_rng(0).normal(size=(len(values), min(FORECAST.signals, len(values))))
         self.axes = np.linalg.qr(start)[0].T.copy()
         self._pull = np.zeros(self.axes.shape)
 
@@ -75,8 +60,8 @@ class MainSignals:
         if not self.step_s:
             return
         self.age_s += step_s
-        self.baseline += level * (step_s / min(self.age_s + step_s, _BASELINE_S))
-        rate = step_s / min(self.age_s, _MEMORY_S)
+        self.baseline += level * (step_s / min(self.age_s + step_s, FORECAST.baseline_s))
+        rate = step_s / min(self.age_s, FORECAST.memory_s)
         self.variances += rate * (level * level - self.variances)
         self.spread = math.sqrt(self.variances.sum())
         # One step of orthogonal iteration on the running covariance, which is never formed.
@@ -92,16 +77,16 @@ class MainSignals:
     def restraint(self, rises: np.ndarray) -> float:
         """How much of a forecast to believe: 1, unless the leading signal's ``rises`` turn as sharply as a cough."""
         turn = abs(_turn(rises))
-        self._turn += (turn - self._turn) * self.step_s / (min(self.age_s, _MEMORY_S) + _TINY)
-        sharpness = min(turn / (self._turn + _TINY), 3 * _SHARP_TURN)
-        self._alarm = max(sharpness, self._alarm * math.exp(-self.step_s / _ALARM_S))
-        return 1 / (1 + (self._alarm / _SHARP_TURN) ** 4)
+        self._turn += (turn - self._turn) * self.step_s / (min(self.age_s, FORECAST.memory_s) + _TINY)
+        sharpness = min(turn / (self._turn + _TINY), 3 * FORECAST.sharp_turn)
+        self._alarm = max(sharpness, self._alarm * math.exp(-self.step_s / FORECAST.alarm_s))
+        return 1 / (1 + (self._alarm / FORECAST.sharp_turn) ** 4)
 
     def is_jump(self, step: np.ndarray, step_s: float) -> bool:
         """Whether this step between samples is far larger than the usual one, which it then joins."""
         size, usual = math.sqrt(step @ step), self._speed * step_s
-        self._speed += (size - usual) / (min(self.age_s + step_s, _BASELINE_S) + _TINY)
-        return self.age_s > _WARM_UP_S / 2 and size > max(_JUMP_STEPS * usual, self.spread)
+        self._speed += (size - usual) / (min(self.age_s + step_s, FORECAST.baseline_s) + _TINY)
+        return self.age_s > FORECAST.warm_up_s / 2 and size > max(FORECAST.jump_steps * usual, self.spread)
 
 
 class LocalRegression:
@@ -109,12 +94,12 @@ class LocalRegression:
 
     def __init__(self, signals: int, horizons: int) -> None:
         features = len(self.describe(np.zeros((_RISES, signals)), 0.0))
-        self._features = np.zeros((features, _MOMENTS))
-        self._outcomes = np.zeros((_MOMENTS, horizons * signals))
-        self._weights, self._surprises = np.zeros((2, _MOMENTS))
+        self._features = np.zeros((features, FORECAST.moments))
+        self._outcomes = np.zeros((FORECAST.moments, horizons * signals))
+        self._weights, self._surprises = np.zeros((2, FORECAST.moments))
         self._count, self._last_s = 0, 0.0
-        self._ridge = _RIDGE * np.eye(features)
-        self._gain = np.where(np.arange(signals), _MINOR_SIGNALS_GAIN, 1.0)
+        self._ridge = FORECAST.ridge * np.eye(features)
+        self._gain = np.where(np.arange(signals), FORECAST.minor_signals_gain, 1.0)
         self._compared, self._units = np.array(list(_LIKENESS)), np.square(list(_LIKENESS.values()))
 
     @staticmethod
@@ -130,9 +115,9 @@ class LocalRegression:
         return np.concatenate([leading, rises[SPEED_LAG, 1:], rises[LEVEL, 1:], (*phase, spread)])
 
     def learn(self, time_s: float, features: np.ndarray, outcome: np.ndarray, weight: float, surprise: float) -> None:
-        if time_s - self._last_s + SLACK_S >= _MOMENT_SPACING_S:
-            slot = self._count % _MOMENTS
-            self._weights *= 1 - min(time_s - self._last_s, 1.0) / _MEMORY_S
+        if time_s - self._last_s + SLACK_S >= FORECAST.moment_spacing_s:
+            slot = self._count % FORECAST.moments
+            self._weights *= 1 - min(time_s - self._last_s, 1.0) / FORECAST.memory_s
             self._features[:, slot], self._outcomes[slot] = features, (outcome * self._gain).ravel()
             self._weights[slot], self._surprises[slot] = weight, min(surprise, 4.0)
             self._count, self._last_s = self._count + 1, time_s
@@ -141,7 +126,7 @@ class LocalRegression:
         """The outcome (horizons, signals), and how hard such moments were to forecast, where 1 is usual."""
         known, variance = self._features, float(features[-1]) ** 2 + _TINY
         apart = self._units @ (known[self._compared] - features[self._compared, None]) ** 2
-        weights = ((variance / (variance + apart)) ** 2 + _LIKENESS_FLOOR) * self._weights
+        weights = ((variance / (variance + apart)) ** 2 + FORECAST.likeness_floor) * self._weights
         weighted = known * weights
         solution = dposv(weighted @ known.T + variance * self._ridge, features)[1]
         outcome = ((solution @ weighted) @ self._outcomes).reshape(-1, len(self._gain))
@@ -154,10 +139,10 @@ class SharedFilter:
     def __init__(self, horizons: int) -> None:
         self.weights = np.zeros((horizons, _RISES))
         self._gram, self._cross = np.zeros((_RISES, _RISES)), np.zeros((_RISES, horizons))
-        self._ridge = _RIDGE * np.eye(_RISES)
+        self._ridge = FORECAST.ridge * np.eye(_RISES)
 
     def learn(self, rises: np.ndarray, changes: np.ndarray, weight: float, signals: MainSignals) -> None:
-        kept = 1 - signals.step_s / _MEMORY_S
+        kept = 1 - signals.step_s / FORECAST.memory_s
         self._gram = kept * self._gram + weight * (rises @ rises.T)
         self._cross = kept * self._cross + weight * (rises @ changes.T)
         self.weights = dposv(self._gram + (signals.spread**2 + _TINY) * self._ridge, self._cross)[1].T
@@ -172,8 +157,8 @@ class AmplitudeCorrection:
 
     def learn(self, actual: np.ndarray, forecast: np.ndarray, step_s: float) -> None:
         """Both are levels above the baseline, one for each horizon."""
-        self._powers = (1 - step_s / _ERROR_MEMORY_S) * self._powers + np.square((actual, forecast)) + _TINY
-        self.shares = np.minimum(np.maximum(np.sqrt(self._powers[0] / self._powers[1]) - 1, 0), _MOST_STRETCH)
+        self._powers = (1 - step_s / FORECAST.error_memory_s) * self._powers + np.square((actual, forecast)) + _TINY
+        self.shares = np.minimum(np.maximum(np.sqrt(self._powers[0] / self._powers[1]) - 1, 0), FORECAST.most_stretch)
 
 
 class ErrorScale:
@@ -194,7 +179,7 @@ class ErrorScale:
         missed, moving = (errors > 1.96 * deviations).sum(axis=1), int(np.count_nonzero(errors[-1])) or 1
         self._factor[:, 0] *= 1 + (0.3 * step_s / moving) * (missed - 0.05 * moving)
         np.minimum(np.maximum(self._factor, 0.9), 4.0, out=self._factor)
-        rate = step_s / (min(self._seen_s, _ERROR_MEMORY_S) + _TINY)
+        rate = step_s / (min(self._seen_s, FORECAST.error_memory_s) + _TINY)
         size = math.sqrt(np.vdot(errors, errors))
         self._usual += rate * (errors - self._usual)
         self._usual_size += rate * (size - self._usual_size)
@@ -203,10 +188,10 @@ class ErrorScale:
     def deviations(self, difficulty: float, rise: np.ndarray, age_s: float) -> np.ndarray:
         """(horizons, channels). ``rise`` is the one over the speed lag."""
         deviations = (difficulty * self._factor) * self._usual
-        if self._seen_s < _WARM_UP_S:
+        if self._seen_s < FORECAST.warm_up_s:
             speed = np.abs(rise) / np.clip(age_s, 0.05, LAGS_S[SPEED_LAG])
             # Early on, the fastest part of the breath has probably not been seen yet.
             self.expected_spread = np.maximum(self.expected_spread, speed * (0.5 + 1 / (1 + age_s)))
-            unknown = 0.6 / (1 + (self._seen_s / _FIRST_ERRORS_S) ** 2)
+            unknown = 0.6 / (1 + (self._seen_s / FORECAST.first_errors_s) ** 2)
             deviations += unknown * self._horizons_s * self.expected_spread
         return deviations

@@ -26,7 +26,7 @@ def _places(pixels: int, nodes: int) -> np.ndarray:
     return ((np.arange(pixels) + 0.5) * (nodes - 1) / pixels).astype(np.float32)
 
 
-class Step(NamedTuple):
+class LatticeStep(NamedTuple):
     """What one step found.
 
     Attributes:
@@ -45,6 +45,7 @@ class Step(NamedTuple):
 class LatticeScale:
     """Gauss-Newton steps at one resolution.
 
+    They minimise Σ log(1 + r² / s²) over the pixels' residuals r, plus ``stiffness`` times the nodes' total variation.
     Node displacements are (2, rows, columns) in mm, along the plane's i and j, from frame to reference.
 
     Args:
@@ -85,22 +86,24 @@ class LatticeScale:
         if surround_mm is not None:
             self._weights *= np.clip(self.level.resampled(surround_mm) / self._longest_step - 1, 0, 1)
 
-    def step(self, image: np.ndarray, nodes: np.ndarray) -> Step:
+    def step(self, image: np.ndarray, nodes: np.ndarray) -> LatticeStep:
         """One step from ``nodes`` towards ``image``, which ``prepare`` made."""
         loops, (_, rows, columns) = self._loops, nodes.shape
         warped = np.empty_like(image)
         loops.warp(self.reference, nodes @ self._to_pixels, self._rows, warped)
-        pulls = np.zeros((3, rows, image.shape[1]), np.float32)
+        gradients = np.zeros((3, rows, image.shape[1]), np.float32)
         terms = np.zeros((3, 2 * rows + 1, image.shape[1]), np.float32)
-        loops.sum_rows(image, warped, self._weights, self._per_mm, self._rows, pulls, terms)
-        pulls, terms = pulls @ self._hats, terms @ self._hat_pairs
+        loops.sum_rows(image, warped, self._weights, self._per_mm, self._rows, gradients, terms)
+        gradients, terms = gradients @ self._hats, terms @ self._hat_pairs
         information = terms[:2, 1::2, 1::2].copy()
-        misfit = pulls[2]
+        misfit = gradients[2]
 
-        loops.tie_neighbours(nodes, self._stiffness, self._on_change, pulls, terms)
+        loops.tie_neighbours(nodes, self._stiffness, self._on_change, gradients, terms)
         change = np.zeros((2, rows + 2, columns + 2), np.float32)
-        loops.relax(terms, pulls, change)
-        return Step(change[:, 1:-1, 1:-1].clip(-self._longest_step, self._longest_step), information, warped, misfit)
+        loops.relax(terms, gradients, change)
+        return LatticeStep(
+            change[:, 1:-1, 1:-1].clip(-self._longest_step, self._longest_step), information, warped, misfit
+        )
 
     def best_shift(self, image: np.ndarray) -> np.ndarray:
         """The one displacement (2,) that best explains the middle of ``image``."""

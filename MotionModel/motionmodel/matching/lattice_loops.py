@@ -2,7 +2,7 @@
 
 Each pixel touches four nodes, so the normal equations couple a node only to its eight neighbours. Their ``terms``
 (ii, jj and ij) are kept on a lattice twice as fine, with a margin of one: node ``n`` is at ``2n + 1``, and the term
-between two nodes lies half way between them. ``pulls`` holds the right-hand side (i and j), and then the misfit.
+between two nodes lies half way between them. ``gradients`` holds the right-hand side (i and j), and then the misfit.
 """
 
 import numpy as np
@@ -53,10 +53,10 @@ def sum_rows(
     weights: np.ndarray,
     per_mm: np.ndarray,
     rows: np.ndarray,
-    pulls: np.ndarray,
+    gradients: np.ndarray,
     terms: np.ndarray,
 ) -> None:
-    """Add each pixel to ``pulls`` and ``terms``, which have rows of nodes but still columns of pixels."""
+    """Add each pixel to ``gradients`` and ``terms``, which have rows of nodes but still columns of pixels."""
     height, width = image.shape
     products = np.zeros((6, width), float32)
     per_i, per_j = float32(per_mm[0] / 4), float32(per_mm[1] / 4)
@@ -87,12 +87,14 @@ def sum_rows(
         for kind in range(3):
             for i in range(width):
                 product = products[3 + kind, i]
-                pulls[kind, row, i] += above * product
-                pulls[kind, row + 1, i] += below * product
+                gradients[kind, row, i] += above * product
+                gradients[kind, row + 1, i] += below * product
 
 
 @kernel
-def tie_neighbours(nodes: np.ndarray, stiffness: float, on_change: bool, pulls: np.ndarray, terms: np.ndarray) -> None:
+def tie_neighbours(
+    nodes: np.ndarray, stiffness: float, on_change: bool, gradients: np.ndarray, terms: np.ndarray
+) -> None:
     """Add a spring from each node to the next one across, and to the next one down.
 
     Springs are stiffer where the images differ more, since there the nodes would otherwise follow noise.
@@ -106,28 +108,28 @@ def tie_neighbours(nodes: np.ndarray, stiffness: float, on_change: bool, pulls: 
                 if next_j == rows or next_i == columns:
                     continue
                 stretch = nodes[0, next_j, next_i] - nodes[0, j, i], nodes[1, next_j, next_i] - nodes[1, j, i]
-                noise = (_LEAST_MISFIT + (pulls[2, j, i] + pulls[2, next_j, next_i]) / 2) / _USUAL_MISFIT
+                noise = (_LEAST_MISFIT + (gradients[2, j, i] + gradients[2, next_j, next_i]) / 2) / _USUAL_MISFIT
                 tie = stiffness * noise / np.sqrt(1 + (stretch[0] ** 2 + stretch[1] ** 2) / _SLIDE_MM**2)
                 for axis in range(2):
                     terms[axis, 2 * j + 1, 2 * i + 1] += tie
                     terms[axis, 2 * next_j + 1, 2 * next_i + 1] += tie
                     terms[axis, j + next_j + 1, i + next_i + 1] -= tie
                     if not on_change:
-                        pulls[axis, j, i] += tie * stretch[axis]
-                        pulls[axis, next_j, next_i] -= tie * stretch[axis]
+                        gradients[axis, j, i] += tie * stretch[axis]
+                        gradients[axis, next_j, next_i] -= tie * stretch[axis]
 
 
 @kernel
-def relax(terms: np.ndarray, pulls: np.ndarray, change: np.ndarray) -> None:
+def relax(terms: np.ndarray, gradients: np.ndarray, change: np.ndarray) -> None:
     """Bring ``change``, which has a margin of one node, close to the solution, by successive over-relaxation."""
-    _, rows, columns = pulls.shape
+    _, rows, columns = gradients.shape
     for _ in range(_SWEEPS):
         for j in range(rows):
             # Even nodes and then odd ones, so that none waits for the one before it.
             for first in range(2):
                 for pair in range((columns + 1 - first) // 2):
                     i = 2 * pair + first
-                    left_i, left_j = pulls[0, j, i], pulls[1, j, i]
+                    left_i, left_j = gradients[0, j, i], gradients[1, j, i]
                     for down in range(3):
                         for across in range(3):
                             y, x = 2 * j + down, 2 * i + across

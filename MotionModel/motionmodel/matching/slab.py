@@ -7,7 +7,7 @@ from motionmodel.matching.features import working_grid
 from motionmodel.motion import PatientModel
 
 LAYER_MM = 2.5
-_STRAY_MM = 10.0
+_MARGIN_MM = 10.0
 _OVERHANG_MM = 35.0
 
 
@@ -33,7 +33,7 @@ def visible_part(plane: Grid, reference: Grid) -> Grid:
 def breathing_slab(model: PatientModel, plane: Grid) -> Volume:
     """``slab_around``, far enough for whatever any breath of the model can bring into ``plane``."""
     extremes = model.basis.modes_at(working_grid(plane, 10.0).points()) @ model.prior.path[[0, -1]].T
-    through = np.percentile(np.abs(plane.normal @ extremes), 98) + _STRAY_MM
+    through = np.percentile(np.abs(plane.normal @ extremes), 98) + _MARGIN_MM
     index = plane.to_index(model.reference.grid.corners)[:, :2]
     beyond = np.maximum(-index.min(axis=0), index.max(axis=0) + 1 - plane.size[:2]) * plane.spacing[:2]
     return slab_around(model.reference, plane, np.array([*np.clip(beyond, 0, _OVERHANG_MM), through]))

@@ -5,11 +5,12 @@ from __future__ import annotations
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from motionmodel.errors import InputError
+from motionmodel.errors import InputError, give, omit, run
 from motionmodel.imaging import Landmarks, Roi, Series
 from motionmodel.matching.features import is_blank
 from motionmodel.methods.table import DEFAULT, METHODS, TrackingInputs, make_estimator
@@ -21,6 +22,7 @@ from motionmodel.tracking.model_estimator import ModelEstimator
 from motionmodel.tracking.tracker import Tracker, Update
 
 _MOST_PLANES_WITHOUT_MODEL = 3
+_UNSTATED = "This motion comes from the user's own estimator, which does not say what it measures and what it assumes."
 _EDGE_MM = 5.0
 _OFF_PLANE_MM = 150.0
 
@@ -30,8 +32,8 @@ class OutsideError(InputError):
 
     def __init__(self, label: str, point: np.ndarray, image_name: str) -> None:
         super().__init__(
-            f"{label!r} lies outside {image_name}, at LPS {np.round(point, 1).tolist()}. "
-            "Check which image it was drawn on, and whether its file says RAS or LPS correctly."
+            f"{label!r} lies outside {image_name}, at LPS {np.round(point, 1).tolist()}.",
+            "check which image it was drawn on, and whether its file says RAS or LPS correctly",
         )
         self.label = label
 
@@ -47,7 +49,9 @@ def default_estimator(request: TrackingInputs) -> Estimator:
     cine, name = request.cine, request.cine.source.name
     if cine.kind == "multislice" or len(cine.grids) > _MOST_PLANES_WITHOUT_MODEL:
         raise InputError(
-            f"{name} has {len(cine.grids)} slice positions. Give --model, or sort it with `reconstruct` first."
+            f"{name} has {len(cine.grids)} slice positions.",
+            give("model", "a 3D model"),
+            run("reconstruct", "first sort it"),
         )
     reference = next((image for image in cine.images if not is_blank(image.data)), None)
     if reference is None:
@@ -78,6 +82,7 @@ def track(
     horizons_ms: Iterable[float] = (),
     *,
     setup: np.ndarray | None = None,
+    estimator: Estimator | None = None,
     method: str = DEFAULT,
     weights: Path | None = None,
     correct: bool = False,
@@ -91,20 +96,36 @@ def track(
         model: Without one, motion is in-plane and the first frame is the reference.
         landmarks, rois: On the reference.
         setup: A rigid 4×4 matrix from the model to the room. A further shift is found from the cine.
-        method: A name in ``methods.METHODS``.
+        estimator: Your own, which brings its model and set-up, in place of a method.
+        method: A name in ``table.METHODS``.
         weights: Of the method's network, instead of the shipped ones.
         correct: Correct the method's estimate by the image.
         on_frame: Called with each frame's update, and the seconds that it took.
     """
     request = TrackingInputs(cine, model, setup, landmarks, rois, method, weights, correct, device, progress)
-    return track_inputs(request, horizons_ms, on_frame)
+    if estimator is None:
+        return track_inputs(request, horizons_ms, on_frame)
+    if method != DEFAULT or weights or correct or setup is not None or model not in (None, estimator.model):
+        raise InputError("An estimator brings its own method, model and set-up.", "give it alone", omit("estimator"))
+    result = _follow(estimator, request, horizons_ms, on_frame)
+    return replace(result, method=type(estimator).__name__, method_statement=getattr(estimator, "statement", _UNSTATED))
 
 
 def track_inputs(
     request: TrackingInputs, horizons_ms: Iterable[float] = (), on_frame: Callable[[Update, float], None] | None = None
 ) -> TrackedMotion:
     """As ``track``."""
-    estimator = make_estimator(request)
+    result = _follow(make_estimator(request), request, horizons_ms, on_frame)
+    statement = "" if request.correct else METHODS[request.method].statement
+    return replace(result, method=request.method, image_corrected=request.correct, method_statement=statement)
+
+
+def _follow(
+    estimator: Estimator,
+    request: TrackingInputs,
+    horizons_ms: Iterable[float],
+    on_frame: Callable[[Update, float], None] | None,
+) -> TrackedMotion:
     cine, model, landmarks, rois = request.cine, estimator.model, request.landmarks, tuple(request.rois)
     check_annotations(model, cine, landmarks, rois)
     tracker = Tracker(estimator, landmarks if on_frame else Landmarks(), rois if on_frame else (), horizons_ms)
@@ -116,6 +137,4 @@ def track_inputs(
         if on_frame:
             on_frame(update, time.perf_counter() - started)
         table.put(index, update.states)
-    method, correct = request.method, request.correct
-    statement = "" if correct else METHODS[method].statement
-    return TrackedMotion(model, table, tuple(cine.grids), landmarks, rois, method, correct, statement)
+    return TrackedMotion(model, table, tuple(cine.grids), landmarks, rois)

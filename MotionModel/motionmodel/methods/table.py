@@ -10,9 +10,9 @@ from typing import Literal
 
 import numpy as np
 
-from motionmodel.errors import InputError
+from motionmodel.errors import InputError, give, omit, run
 from motionmodel.imaging import Landmarks, Roi, Series
-from motionmodel.modelling.placement import check_placement
+from motionmodel.modelling.placement import check_placement, setup_without_model
 from motionmodel.motion import PatientModel
 from motionmodel.networks.catalogue import NETWORKS, Entry
 from motionmodel.progress import Progress, silent
@@ -53,7 +53,7 @@ class Method:
     Attributes:
         factory: ``module:function``, from a ``TrackingInputs`` to an ``Estimator``. That may also be a ``Predictor``.
         model: ``optional``; ``required``, of any kind; ``measured``, from a pair or a 4D image; or ``none``.
-        weights: Whether it runs a trained network, which ``train --method`` knows by the same name.
+        weights: Whether it runs a trained network, which training knows by the same name.
         correctable: Whether the factory honours ``TrackingInputs.correct``.
         targeted: Whether it works around landmarks and regions, and adds nothing without any.
         statement: What is measured and what is assumed without that correction, if the model's own words are untrue.
@@ -127,21 +127,19 @@ def method_named(name: str) -> Method:
 
 def check_inputs(name: str, model: PatientModel | None, weights: Path | None = None, correct: bool = False) -> None:
     """Refuse what the method lacks or cannot use, and say which it is."""
-    method, evidence = method_named(name), model.evidence if model else "cine"
-    if method.model == "required" and evidence == "cine":
-        raise InputError(f"The method '{name}' needs a 3D model. Make one with `fit`, and give it with --model.")
-    if method.model == "measured" and evidence not in ("pair", "4d"):
-        raise InputError(
-            f"The method '{name}' needs a model of an exhale and an inhale, or of a 4D image. "
-            "Make one with `fit`, and give it with --model."
-        )
-    if method.model == "none" and evidence != "cine":
-        raise InputError(f"The method '{name}' works in the cine's plane alone. Leave --model out.")
+    method, is_3d, subject = method_named(name), bool(model and model.is_3d), f"The method '{name}'"
+    if method.model == "required" and not is_3d:
+        raise InputError(f"{subject} needs a 3D model.", give("model", "one"))
+    if method.model == "measured" and not (model and model.has_measured_breath):
+        cause = f"{subject} needs a model of an exhale and an inhale, or of a 4D image."
+        raise InputError(cause, give("model", "one"))
+    if method.model == "none" and is_3d:
+        raise InputError(f"{subject} works in the cine's plane alone.", omit("model"))
     if weights and not method.weights:
-        raise InputError(f"The method '{name}' has no weights. Leave --weights out, or name their --method.")
+        raise InputError(f"{subject} has no weights.", omit("weights"), give("method", "their network"))
     if correct and not method.correctable:
         others = ", ".join(other for other, row in METHODS.items() if row.correctable)
-        raise InputError(f"--correct does not apply to the method '{name}'. Leave it out, or choose from {others}.")
+        raise InputError(f"{subject} has no correction.", omit("correct"), give("method", f"one of {others}"))
 
 
 def make_estimator(request: TrackingInputs) -> Estimator:
@@ -149,11 +147,9 @@ def make_estimator(request: TrackingInputs) -> Estimator:
     cine, model = request.cine, request.model
     check_inputs(request.method, model, request.weights, request.correct)
     if cine.kind in ("volume", "volumes"):
-        raise InputError(
-            f"{cine.source.name} is 3D, not a cine. Make a model of it with `fit`, and track a 2D cine with that."
-        )
+        raise InputError(f"{cine.source.name} is 3D, not a cine.", "give a 2D cine", run("fit", "make a model of it"))
     if model is not None and model.is_3d:
         check_placement(model, cine, request.setup)
     elif request.setup is not None:
-        raise InputError("--setup places a 3D model in the room. Give --model too, or leave --setup out.")
+        raise setup_without_model()
     return pkgutil.resolve_name(METHODS[request.method].factory)(request)

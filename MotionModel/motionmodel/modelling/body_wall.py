@@ -46,7 +46,7 @@ _PASSES = 2
 
 
 @dataclass(frozen=True, eq=False)
-class Cavity:
+class BodyCavity:
     """The inside of the body wall, on a grid along L, P and S.
 
     Attributes:
@@ -228,7 +228,7 @@ def _spine_mm(from_midline_mm: np.ndarray, forward: np.ndarray) -> np.ndarray:
     return _SPINE_MM["thickness"] * across * expit((0.5 - forward) / 0.03)
 
 
-def find_cavity(volume: Volume) -> Cavity:
+def find_cavity(volume: Volume) -> BodyCavity:
     """The cavity of a whole torso, or of any part of one."""
     skin = depth_below_skin(volume)
     occupied = skin.grid.to_world(np.argwhere(skin.data > 0)[:, ::-1]) if skin.data.any() else skin.grid.corners
@@ -240,7 +240,7 @@ def find_cavity(volume: Volume) -> Cavity:
 
     wall_mm = np.interp(forward, (0.2, 0.5, 0.8), list(_WALL_MM.values()))
     if not (depth > wall_mm).any():
-        return Cavity(grid, depth - wall_mm, forward, float(heights.max()), None)
+        return BodyCavity(grid, depth - wall_mm, forward, float(heights.max()), None)
     usual_mm = _without_arms(depth - wall_mm, grid)
     trunk = usual_mm > 0
 
@@ -257,4 +257,4 @@ def find_cavity(volume: Volume) -> Cavity:
     if measured:
         spine_mm = _spine_mm(lefts - midline_mm, forward)
         inside_mm = np.where(spine_mm > 3, np.minimum(inside_mm, usual_mm - spine_mm), inside_mm)
-    return Cavity(grid, inside_mm, forward, dome_mm, midline_mm)
+    return BodyCavity(grid, inside_mm, forward, dome_mm, midline_mm)

@@ -8,26 +8,15 @@ from dataclasses import replace
 import numpy as np
 from scipy import ndimage
 
-from motionmodel.errors import InputError
+from motionmodel.errors import InputError, give, run
 from motionmodel.imaging import ForwardField, Grid, Series, Volume
-from motionmodel.modelling.modes import BasisGrid, PriorScales, build_model
+from motionmodel.modelling.modes import BasisGrid, build_model
 from motionmodel.modelling.placement import check_same_patient
 from motionmodel.modelling.population_prior import generic_model
+from motionmodel.modelling.tuning import BASIS, PRIOR_SCALES
 from motionmodel.motion import PatientModel
 from motionmodel.motion.model import Evidence
 from motionmodel.progress import Progress, part_of, silent
-
-_FREEDOM: dict[Evidence, PriorScales] = {
-    "pair": PriorScales(
-        gain=0.14, organs=0.036, wall=0.015, rigid=0.033, length_mm=47.0, unexplained=0.07, drift_mm=0.8
-    ),
-    "4d": PriorScales(
-        gain=0.12, organs=0.045, wall=0.022, rigid=0.033, length_mm=50.0, unexplained=0.06, modes=40, drift_mm=1.1
-    ),
-}
-_LEAST_MOTION_MM = 1.0
-_LEAST_LIKENESS = 0.5
-"""Once registered, real volumes of one person score above 0.8, and those of two people about 0.4."""
 
 
 def _coarse(box: Grid) -> Grid:
@@ -42,48 +31,56 @@ def _check_alike(reference: Volume, other: Volume, field: ForwardField) -> None:
     shared = other.grid.contains(places)
     images = (reference.resampled(grid).data.astype(np.float32), blurred.sample(places).astype(np.float32))
     ours, theirs = ((image - ndimage.uniform_filter(image, 5))[shared] for image in images)
-    if ours @ theirs <= _LEAST_LIKENESS * np.linalg.norm(ours) * np.linalg.norm(theirs):
+    if ours @ theirs <= BASIS.least_likeness * np.linalg.norm(ours) * np.linalg.norm(theirs):
         raise InputError(
             f"{other.source.name} does not look like {reference.source.name}, even after registration. Give volumes "
             "of one patient, with the same contrast and the same coordinates."
         )
 
 
-def _depths(layout: BasisGrid, fields: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _depths(basis_grid: BasisGrid, fields: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The main component of forward ``fields``, towards inhale, and the depth of each; they span 1 with depth 0."""
-    main = layout.principal(fields, 1)
+    main = basis_grid.principal(fields, 1)
     if not len(main):
         return np.zeros_like(fields[0]), np.zeros(len(fields))
-    depths = layout.products(fields, main)[:, 0]
+    depths = basis_grid.products(fields, main)[:, 0]
     # The largest motion of an inhale is towards the feet.
-    towards_head = (layout.weights * np.linalg.norm(main[0], axis=-1) * main[0, ..., 2]).sum()
+    towards_head = (basis_grid.weights * np.linalg.norm(main[0], axis=-1) * main[0, ..., 2]).sum()
     scale = -np.copysign(np.ptp([0, *depths]), towards_head)
     return main[0] * np.float32(scale), depths / scale
 
 
-def _on_layout(layout: BasisGrid, fields: Sequence[ForwardField]) -> np.ndarray:
-    points = layout.grid.points()
+def _on_basis_grid(basis_grid: BasisGrid, fields: Sequence[ForwardField]) -> np.ndarray:
+    points = basis_grid.grid.points()
     return np.array([field.at(points) for field in fields])
 
 
 def model_from_fields(
-    reference: Volume, fields: Sequence[ForwardField], reference_phase: int = 0, layout: BasisGrid | None = None
+    reference: Volume, fields: Sequence[ForwardField], reference_phase: int = 0, basis_grid: BasisGrid | None = None
 ) -> PatientModel:
     """A model from where ``reference``'s points lie in each other volume.
 
-    ``reference_phase`` is the reference's own place among those volumes. A coarser ``layout`` is quicker.
+    ``reference_phase`` is the reference's own place among those volumes. A coarser ``basis_grid`` is quicker.
     """
-    layout = layout or BasisGrid.of(reference)
-    vectors = _on_layout(layout, fields)
-    breath, depths = _depths(layout, vectors)
-    if layout.amplitude(breath) < _LEAST_MOTION_MM:
+    if not fields or not all(isinstance(field, ForwardField) for field in fields):
+        cause = "A model needs DVFs that move the reference's points, and a BackwardField has the opposite direction."
+        raise InputError(cause, give("fields", "at least one ForwardField"))
+    for field in fields:
+        if not np.isfinite(field.vectors).all() or not field.grid.contains(_coarse(reference.grid).points()).any():
+            raise InputError("A DVF is not finite, or lies outside the reference.", "give each in LPS millimetres")
+    if not 0 <= reference_phase <= len(fields):
+        raise InputError(f"There is no volume {reference_phase}.", give("reference_phase", f"0 to {len(fields)}"))
+    basis_grid = basis_grid or BasisGrid.of(reference)
+    vectors = _on_basis_grid(basis_grid, fields)
+    breath, depths = _depths(basis_grid, vectors)
+    if basis_grid.amplitude(breath) < BASIS.least_motion_mm:
         raise InputError(
-            f"{reference.source.name} and the other volumes differ by less than {_LEAST_MOTION_MM:g} mm of breathing. "
-            "Give an exhale and an inhale, or fit one volume alone."
+            f"{reference.source.name} and the other volumes differ by less than {BASIS.least_motion_mm:g} mm of "
+            "breathing. Give an exhale and an inhale, or fit one volume alone."
         )
     evidence: Evidence = "pair" if len(fields) == 1 else "4d"
     model = build_model(
-        reference, layout, breath, evidence, _FREEDOM[evidence], list(zip(depths, vectors, strict=True))
+        reference, basis_grid, breath, evidence, PRIOR_SCALES[evidence], list(zip(depths, vectors, strict=True))
     )
     return replace(model, phases=np.insert(model.phases, reference_phase, 0, axis=0), reference_phase=reference_phase)
 
@@ -95,17 +92,19 @@ def find_exhale(volumes: Sequence[Volume], device: str | None = None, progress: 
     coarse = _coarse(volumes[0].grid)
     first, *others = (volume.resampled(coarse) for volume in volumes)
     fields = register_phases(first, others, device=device, progress=progress)
-    layout = BasisGrid.of(first)
-    return int(np.argmin([0, *_depths(layout, _on_layout(layout, fields))[1]]))
+    basis_grid = BasisGrid.of(first)
+    return int(np.argmin([0, *_depths(basis_grid, _on_basis_grid(basis_grid, fields))[1]]))
 
 
 def _checked_volumes(images: Sequence[Series]) -> list[Volume]:
+    if not (images and all(map(len, images))):
+        raise InputError("There is no volume to fit.", give("images", "one volume, a pair or a 4D image"))
     for series in images:
         name = series.source.name
         if series.kind == "cine":
-            raise InputError(f"{name} is 2D, and a model needs volumes. To follow a cine alone, use `track`.")
+            raise InputError(f"{name} is 2D, and a model needs volumes.", run("track", "follow a cine alone"))
         if series.kind == "multislice":
-            raise InputError(f"{name} holds unsorted slices. Make a 4D image of it with `reconstruct` first.")
+            raise InputError(f"{name} holds unsorted slices.", run("reconstruct", "first make a 4D image of it"))
         check_same_patient(images[0].source, series.source)
         if not images[0].grids[0].contains(series.grids[0].with_spacing(20.0).points()).any():
             raise InputError(
@@ -119,29 +118,34 @@ def _checked_volumes(images: Sequence[Series]) -> list[Volume]:
 
 
 def fit(
-    images: Sequence[Series], reference: int | None = None, device: str | None = None, progress: Progress = silent
+    images: Series | Volume | Sequence[Series | Volume],
+    reference: int | None = None,
+    device: str | None = None,
+    progress: Progress = silent,
 ) -> PatientModel:
     """Fit a model to one volume, a pair or a 4D image. More than one volume needs torch.
 
     ``reference`` counts through all the volumes from 0. By default it is end-exhale in a single 4D image, and
     otherwise the first volume.
     """
-    volumes = _checked_volumes(images)
+    given = [images] if isinstance(images, Series | Volume) else images
+    files = [each if isinstance(each, Series) else Series([each]) for each in given]
+    volumes = _checked_volumes(files)
     if reference is not None and not 0 <= reference < len(volumes):
-        raise InputError(f"There is no volume {reference}. Give --reference from 0 to {len(volumes) - 1}.")
+        raise InputError(f"There is no volume {reference}.", give("reference", f"one from 0 to {len(volumes) - 1}"))
     if len(volumes) == 1:
         progress("Building the model", 0.0)
         return generic_model(volumes[0])
 
     from motionmodel.registration import register_phases
 
-    chosen = reference is not None or len(images[0]) == 1
+    chosen = reference is not None or len(files[0]) == 1
     if reference is None:
         reference = 0 if chosen else find_exhale(volumes, device, part_of(progress, "Finding end-exhale", 0, 1))
     later, earlier = volumes[reference + 1 :], volumes[:reference]
     registering = part_of(progress, "Registering", 0, 1)
     fields = register_phases(volumes[reference], later + earlier, device=device, progress=registering)
-    if len(images) > 1:  # Only separate files can have been mixed up.
+    if len(files) > 1:  # Only separate files can have been mixed up.
         for volume, field in zip(later + earlier, fields, strict=True):
             _check_alike(volumes[reference], volume, field)
     progress("Building the model", 0.0)

@@ -1,4 +1,4 @@
-"""Turning one breath into a basis: the breath at every depth, and smooth ways of straying from it."""
+"""Turning one breath into a basis: the breath at every depth, and smooth deviations from it."""
 
 from __future__ import annotations
 
@@ -12,48 +12,16 @@ from numpy.typing import ArrayLike
 from motionmodel.imaging import ForwardField, Grid, Volume
 from motionmodel.imaging.body import body_mask
 from motionmodel.imaging.sampling import smooth
+from motionmodel.modelling.tuning import BASIS, PriorScales
 from motionmodel.motion import Basis, PatientModel, Prior
 from motionmodel.motion.model import Evidence
 
 SHIFT_MODES = 3
 """A model's first modes shift everything by 1 mm along L, P and S. The tracker finds the set-up through them."""
 
-_FINEST_SPACING_MM = 4.0
-_MOST_NODES = 90_000
-_PATH_MODES = 5
-_PHASE_MODES = 8
-_PATH_STEP_MM = 1.25
-_DEEPEST_BREATH_MM = 36.0
 _WINDOWS = 64
 _ARM_MM = 80.0
 _SAMPLED_NODES = 4000
-_SHIFT_MM = 0.5
-_AT_REST_VOXELS = 0.04
-_MISPLACED_SLIDE = 0.5
-_SCATTER_MM = 5.0
-_USUAL_SCATTER = 0.017
-"""As a share of the breath, in registrations of real liver MRI."""
-_LEAST_DOUBT, _LEAST_DOUBT_VOXELS = 0.45, 2.0
-"""As a share of the breath, and in voxels of the reference: coarse images give smooth fields, but not right ones."""
-
-
-@dataclass(frozen=True)
-class PriorScales:
-    """How far a patient's breaths may stray from the one that a model is built on, as standard deviations.
-
-    ``gain``, ``organs`` and ``wall`` are shares of the breath's size, and vary over ``length_mm``. ``rigid``
-    is the share by which the organs shift and turn as one. ``unexplained`` is the share that no mode can remove, away
-    from sliding surfaces. ``drift_mm`` is how far the organs may be from their place at rest.
-    """
-
-    gain: float
-    organs: float
-    wall: float
-    rigid: float
-    length_mm: float
-    unexplained: float
-    modes: int = 44
-    drift_mm: float = 1.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,7 +40,7 @@ class BasisGrid:
         box = reference.grid.cropped(
             start, np.ceil(np.minimum(index.max(axis=0) + margin, reference.grid.size)) - start
         )
-        grid = box.with_spacing(max(_FINEST_SPACING_MM, np.cbrt(box.extent.prod() / _MOST_NODES)))
+        grid = box.with_spacing(max(BASIS.finest_spacing_mm, np.cbrt(box.extent.prod() / BASIS.most_nodes)))
         return cls(grid, np.maximum(body.resampled(grid).data, 0.02))
 
     def principal(self, fields: np.ndarray, count: int) -> np.ndarray:
@@ -105,25 +73,25 @@ def _windows(grid: Grid, length_mm: float) -> np.ndarray:
 
 
 def _smooth_variations(
-    layout: BasisGrid,
+    basis_grid: BasisGrid,
     local: Sequence[np.ndarray],
     whole: Sequence[np.ndarray],
     importance: np.ndarray,
-    freedom: PriorScales,
+    scales: PriorScales,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The main components (nodes, 3, modes) of a random sum of fields, and their standard deviations.
 
     Each of ``local`` is multiplied by its own smooth random function, and each of ``whole`` by one random number.
     """
-    windows = _windows(layout.grid, freedom.length_mm)
+    windows = _windows(basis_grid.grid, scales.length_mm)
     carriers, plain = (np.stack(fields, -1, dtype=np.float32).reshape(len(windows), 3, -1) for fields in (local, whole))
     shares = np.cumsum(importance, dtype=np.float64)
     nodes = shares.searchsorted((np.arange(_SAMPLED_NODES) + 0.5) / _SAMPLED_NODES * shares[-1])
     windowed = (carriers[nodes, :, :, None] * windows[nodes, None, None]).reshape(len(nodes), 3, -1)
     samples = np.concatenate([plain[nodes], windowed], axis=-1).reshape(3 * len(nodes), -1)
     energies, mixes = np.linalg.eigh((samples.T @ samples).astype(np.float64) / len(nodes))
-    deviations = np.sqrt(energies[::-1][: freedom.modes])
-    mixes = (mixes[:, ::-1][:, : freedom.modes] / deviations).astype(np.float32)
+    deviations = np.sqrt(energies[::-1][: scales.modes])
+    mixes = (mixes[:, ::-1][:, : scales.modes] / deviations).astype(np.float32)
     by_window = mixes[len(whole) :].reshape(len(local), windows.shape[1], -1).transpose(1, 0, 2)
     gains = (windows @ by_window.reshape(len(by_window), -1)).reshape(len(windows), len(local), -1)
     return carriers @ gains + plain @ mixes[: len(whole)], deviations
@@ -143,87 +111,93 @@ class _Path:
         )
 
 
-def _breathing_path(layout: BasisGrid, breath: np.ndarray, seen: tuple[float, float]) -> _Path:
+def _breathing_path(basis_grid: BasisGrid, breath: np.ndarray, seen: tuple[float, float]) -> _Path:
     """Tissue travels in straight lines as a breath deepens.
 
     The inverse of that motion is not linear in the depth, so it takes a few modes.
     """
-    amplitude = layout.amplitude(breath)
+    amplitude = basis_grid.amplitude(breath)
     lowest = seen[0] - max(0.4, min(6 / amplitude, 1.0))
-    highest = seen[0] + max(2.2, min(_DEEPEST_BREATH_MM / amplitude, 5.0))
+    highest = seen[0] + max(2.2, min(BASIS.deepest_breath_mm / amplitude, 5.0))
 
     def multiples(step: float) -> np.ndarray:
         return step * np.arange(np.floor(lowest / step), np.ceil(highest / step) + 1)
 
-    depths = multiples(max(_PATH_STEP_MM / amplitude, (highest - lowest) / 64))
+    depths = multiples(max(BASIS.path_step_mm / amplitude, (highest - lowest) / 64))
     knots = multiples((highest - lowest) / 7)
-    points, unit = layout.grid.points(), ForwardField(breath, layout.grid)
+    points, unit = basis_grid.grid.points(), ForwardField(breath, basis_grid.grid)
     fields = np.zeros((len(knots), *points.shape), np.float32)
     for knot in np.argsort(np.abs(knots))[1:]:  # Outwards from rest, so that each search starts near its answer.
         nearer = knot - int(np.sign(knots[knot]))
         origins = points + fields[nearer]
         start = origins - (knots[knot] - knots[nearer]) * unit.at(origins)
-        fields[knot] = ForwardField(breath * np.float32(knots[knot]), layout.grid).unmap(points, start) - points
+        fields[knot] = ForwardField(breath * np.float32(knots[knot]), basis_grid.grid).unmap(points, start) - points
     # Depths beyond what was seen matter less, and their fields may fold.
     beyond = np.maximum(knots - seen[1], 0) + np.maximum(seen[0] - knots, 0)
-    modes = layout.principal(fields / (1 + 4 * beyond**2).astype(np.float32)[:, None, None, None, None], _PATH_MODES)
-    return _Path(depths, modes, scipy.interpolate.CubicSpline(knots, layout.products(fields, modes))(depths))
+    modes = basis_grid.principal(
+        fields / (1 + 4 * beyond**2).astype(np.float32)[:, None, None, None, None], BASIS.path_modes
+    )
+    return _Path(depths, modes, scipy.interpolate.CubicSpline(knots, basis_grid.products(fields, modes))(depths))
 
 
 def _variations(
-    layout: BasisGrid,
+    basis_grid: BasisGrid,
     usual: np.ndarray,
     amplitude: float,
-    freedom: PriorScales,
-    doubts: Sequence[np.ndarray],
-    habits: Sequence[np.ndarray],
+    scales: PriorScales,
+    local_modes: Sequence[np.ndarray],
+    global_modes: Sequence[np.ndarray],
 ) -> tuple[np.ndarray, np.ndarray]:
     """The modes (k, j, i, 3, n) by which breaths differ from the ``usual`` backward field, and their deviations."""
-    moving = smooth(np.minimum(np.linalg.norm(usual, axis=-1) / (0.7 * amplitude), 1), layout.grid, 3.0)
+    moving = smooth(np.minimum(np.linalg.norm(usual, axis=-1) / (0.7 * amplitude), 1), basis_grid.grid, 3.0)
     organs, wall = amplitude * moving[..., None], amplitude * (1 - moving[..., None]) ** 2
-    points = layout.grid.points()
-    arms = (points - np.average(points.reshape(-1, 3), 0, (layout.weights * moving).ravel())) / _ARM_MM
+    points = basis_grid.grid.points()
+    arms = (points - np.average(points.reshape(-1, 3), 0, (basis_grid.weights * moving).ravel())) / _ARM_MM
     local = [
-        freedom.gain * usual,
-        *doubts,
-        *(share * axis for share in (freedom.organs * organs, freedom.wall * wall) for axis in np.eye(3)),
+        scales.gain * usual,
+        *local_modes,
+        *(share * axis for share in (scales.organs * organs, scales.wall * wall) for axis in np.eye(3)),
     ]
-    rigid = [freedom.rigid * organs * motion for axis in np.eye(3) for motion in (axis, np.cross(axis, arms))]
-    modes, deviations = _smooth_variations(layout, local, [*rigid, *habits], layout.weights * (0.25 + moving), freedom)
-    return modes.reshape(*layout.grid.shape, 3, -1), deviations
+    rigid = [scales.rigid * organs * motion for axis in np.eye(3) for motion in (axis, np.cross(axis, arms))]
+    modes, deviations = _smooth_variations(
+        basis_grid, local, [*rigid, *global_modes], basis_grid.weights * (0.25 + moving), scales
+    )
+    return modes.reshape(*basis_grid.grid.shape, 3, -1), deviations
 
 
-def _registration_doubt(layout: BasisGrid, breath: np.ndarray, voxels: Grid) -> float:
+def _registration_error_scale(basis_grid: BasisGrid, breath: np.ndarray, voxels: Grid) -> float:
     """The size in mm of the breath for which a registration this rough is usual.
 
     Organs deform smoothly, so the fine scatter of a field inside them is noise, and its error goes with that.
     """
-    amplitude, scatter = layout.amplitude(breath), breath
+    amplitude, scatter = basis_grid.amplitude(breath), breath
     for _ in range(2):  # Twice, so that true curvature drops out.
-        scatter = scatter - smooth(scatter, layout.grid, _SCATTER_MM)
-    organs = (np.linalg.norm(breath, axis=-1) > 0.5 * amplitude) & (layout.weights > 0.5 * layout.weights.max())
-    usual_for = float(np.median(np.linalg.norm(scatter[organs], axis=-1))) / _USUAL_SCATTER
-    return max(usual_for, _LEAST_DOUBT * amplitude, _LEAST_DOUBT_VOXELS * np.cbrt(voxels.spacing.prod()))
+        scatter = scatter - smooth(scatter, basis_grid.grid, BASIS.scatter_mm)
+    organs = (np.linalg.norm(breath, axis=-1) > 0.5 * amplitude) & (basis_grid.weights > 0.5 * basis_grid.weights.max())
+    usual_for = float(np.median(np.linalg.norm(scatter[organs], axis=-1))) / BASIS.usual_scatter
+    return max(
+        usual_for, BASIS.least_error_scale * amplitude, BASIS.least_error_scale_voxels * np.cbrt(voxels.spacing.prod())
+    )
 
 
-def _unexplained(model: PatientModel, doubt_mm: float, freedom: PriorScales) -> np.ndarray:
+def _unexplained(model: PatientModel, scale_mm: float, scales: PriorScales) -> np.ndarray:
     """See ``PatientModel``. A sliding surface is only roughly placed, and near it the error is the slide itself."""
-    per_depth = doubt_mm**2 * (freedom.unexplained**2 + (_MISPLACED_SLIDE * model.sliding.data) ** 2)
-    at_rest = np.full_like(per_depth, (_AT_REST_VOXELS * model.reference.grid.spacing.max()) ** 2)
+    per_depth = scale_mm**2 * (scales.unexplained**2 + (BASIS.misplaced_slide * model.sliding.data) ** 2)
+    at_rest = np.full_like(per_depth, (BASIS.at_rest_voxels * model.reference.grid.spacing.max()) ** 2)
     return np.stack([at_rest, per_depth], axis=-1, dtype=np.float32)
 
 
 def build_model(
     reference: Volume,
-    layout: BasisGrid,
+    basis_grid: BasisGrid,
     breath: np.ndarray,
     evidence: Evidence,
-    freedom: PriorScales,
+    scales: PriorScales,
     phases: Sequence[tuple[float, np.ndarray]] = (),
-    doubts: Sequence[np.ndarray] = (),
-    habits: Sequence[np.ndarray] = (),
+    local_modes: Sequence[np.ndarray] = (),
+    global_modes: Sequence[np.ndarray] = (),
 ) -> PatientModel:
-    """A model around one breath. All fields are (k, j, i, 3) on the layout's grid.
+    """A model around one breath. All fields are (k, j, i, 3) on the basis's grid.
 
     Its modes are, in order: the shifts, those of the breath's path, those of the phases, and smooth variations.
 
@@ -231,45 +205,45 @@ def build_model(
         breath: The forward displacement for one unit of depth, towards inhale.
         phases: The depth and forward displacement of each volume that was registered. What the breath does not
             explain of them, such as hysteresis, becomes further modes.
-        doubts: Further displacements by which a breath of depth 1 may differ, each by a smooth random factor.
-        habits: The same, but each by one random factor for the whole body.
+        local_modes: Further displacements by which a breath of depth 1 may differ, each by a smooth random factor.
+        global_modes: The same, but each by one random factor for the whole body.
     """
-    grid, amplitude = layout.grid, layout.amplitude(breath)
+    grid, amplitude = basis_grid.grid, basis_grid.amplitude(breath)
     depths = [depth for depth, _ in phases]
     seen = (min(0.0, *depths), max(0.0, *depths)) if phases else (0.0, 1.0)
-    path = _breathing_path(layout, breath, seen)
+    path = _breathing_path(basis_grid, breath, seen)
 
     backward = np.array([ForwardField(field, grid).inverse().vectors for _, field in phases]).reshape(-1, *breath.shape)
     own_modes, own_deviations = backward[:0], np.empty(0)
     if len(phases) > 1:
-        strays = backward - path.field(depths)
-        own_modes = layout.principal(strays, _PHASE_MODES)
-        own_deviations = np.sqrt(np.mean(layout.products(strays, own_modes) ** 2, axis=0))
+        residuals = backward - path.field(depths)
+        own_modes = basis_grid.principal(residuals, BASIS.phase_modes)
+        own_deviations = np.sqrt(np.mean(basis_grid.products(residuals, own_modes) ** 2, axis=0))
     fitted = np.concatenate([path.modes, own_modes])
 
     middle = 0.7 * float(sum(seen))
     usual = path.field(middle) / middle if abs(middle) > 0.2 else path.field(0.5) - path.field(-0.5)
-    variations, deviations = _variations(layout, usual, amplitude, freedom, doubts, habits)
+    variations, deviations = _variations(basis_grid, usual, amplitude, scales, local_modes, global_modes)
     shifts = np.broadcast_to(np.eye(3, dtype=np.float32), (*grid.shape, 3, 3))
     modes = np.concatenate([shifts, np.moveaxis(fitted, 0, -1), variations], axis=-1, dtype=np.float32)
 
     bend = np.full(len(path.modes), 0.01 * amplitude)
-    drift = deviations * freedom.drift_mm / (2 * freedom.organs * amplitude)
+    drift = deviations * scales.drift_mm / (2 * scales.organs * amplitude)
     prior = Prior(
         path.depths,
         np.pad(path.coefficients, ((0, 0), (SHIFT_MODES, len(own_deviations) + len(deviations)))).astype(np.float32),
-        at_rest=np.concatenate([np.full(SHIFT_MODES, _SHIFT_MM), bend, own_deviations, drift]),
+        at_rest=np.concatenate([np.full(SHIFT_MODES, BASIS.shift_mm), bend, own_deviations, drift]),
         per_depth=np.concatenate([np.zeros(SHIFT_MODES), bend, own_deviations, deviations]),
     )
 
     coefficients = np.zeros((len(phases), modes.shape[-1]), np.float32)
     if phases:
-        gram = layout.products(fitted, fitted) + 1e-5 * np.eye(len(fitted))
+        gram = basis_grid.products(fitted, fitted) + 1e-5 * np.eye(len(fitted))
         known = slice(SHIFT_MODES, SHIFT_MODES + len(fitted))
-        coefficients[:, known] = np.linalg.solve(gram, layout.products(fitted, backward)).T
+        coefficients[:, known] = np.linalg.solve(gram, basis_grid.products(fitted, backward)).T
 
     model = PatientModel(
         reference, Basis(grid, np.ascontiguousarray(modes)), prior, np.empty(0), evidence, coefficients
     )
-    doubt_mm = _registration_doubt(layout, breath, reference.grid) if phases else amplitude
-    return replace(model, unexplained=_unexplained(model, doubt_mm, freedom))
+    scale_mm = _registration_error_scale(basis_grid, breath, reference.grid) if phases else amplitude
+    return replace(model, unexplained=_unexplained(model, scale_mm, scales))

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from motionmodel.errors import InputError
+from motionmodel.errors import InputError, check, give, omit
 from motionmodel.imaging import Series, Source, Volume
 from motionmodel.io.images import read_series, require_geometry
 from motionmodel.io.transforms import is_transform_file, read_setup
@@ -15,6 +15,11 @@ from motionmodel.motion import PatientModel
 from motionmodel.progress import Progress, silent
 
 _LEAST_OVERLAP_MM2 = 50.0**2
+_GIVE_SETUP = give("setup", "today's volume, a transform file or a DICOM registration")
+
+
+def setup_without_model() -> InputError:
+    return InputError("A set-up places a 3D model in the room.", give("model", "that model"), omit("setup"))
 
 
 def _differ(first: str | None, second: str | None) -> bool:
@@ -32,16 +37,16 @@ def check_placement(model: PatientModel, cine: Series, setup: np.ndarray | None)
     """Refuse a cine that is plainly another patient's, or not where the model is."""
     own, name = model.reference.source, cine.source.name
     check_same_patient(own, cine.source)
-    remedy = "Place the model with --setup: today's volume, a transform file or a DICOM registration."
+    remedy = _GIVE_SETUP
     if setup is None and _differ(own.frame_of_reference, cine.source.frame_of_reference):
-        raise InputError(f"{name} has another frame of reference than the model. {remedy}")
+        raise InputError(f"{name} has another frame of reference than the model.", remedy)
     placed = model.reference.grid if setup is None else model.reference.grid.transformed(setup)
     for plane in cine.grids:
         coarse = working_grid(plane, 4.0)
         inside = placed.contains(coarse.points(), margin_mm=2.0)
         if inside.mean() < 0.5 and inside.sum() * coarse.spacing[:2].prod() < _LEAST_OVERLAP_MM2:
-            remedy = remedy if setup is None else "Check that --setup belongs to this model and this cine."
-            raise InputError(f"{name} lies outside the model's volume, so they do not share coordinates. {remedy}")
+            remedy = remedy if setup is None else check("setup", "belongs to this model and this cine")
+            raise InputError(f"{name} lies outside the model's volume, so they do not share coordinates.", remedy)
 
 
 def setup_from_volume(
@@ -73,11 +78,11 @@ def read_placement(
     if setup is None:
         return None
     if model is None:
-        raise InputError("--setup places a 3D model in the room. Give --model too, or leave --setup out.")
+        raise setup_without_model()
     if is_transform_file(setup):
         return read_setup(setup, model.reference.source.frame_of_reference, room.frame_of_reference)
     today = read_series(setup, progress=progress)
     require_geometry(today)
     if today.images[0].grid.is_slice:
-        raise InputError(f"{setup} is 2D. Give --setup today's volume, a transform file or a DICOM registration.")
+        raise InputError(f"{setup} is 2D.", _GIVE_SETUP)
     return setup_from_volume(model, today.images[len(today) // 2], device, progress)

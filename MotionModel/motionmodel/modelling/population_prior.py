@@ -7,11 +7,10 @@ from scipy.special import expit
 
 from motionmodel.imaging import Volume
 from motionmodel.imaging.sampling import sample
-from motionmodel.modelling.body_wall import Cavity, find_cavity
-from motionmodel.modelling.modes import BasisGrid, PriorScales, build_model
+from motionmodel.modelling.body_wall import BodyCavity, find_cavity
+from motionmodel.modelling.modes import BasisGrid, build_model
+from motionmodel.modelling.tuning import PRIOR_SCALES
 from motionmodel.motion import PatientModel
-
-_FREEDOM = PriorScales(gain=0.2, organs=0.1, wall=0.06, rigid=0.12, length_mm=55.0, unexplained=0.05, modes=56)
 
 # One usual breath, along L, P and S. The tracker finds each breath's depth, so only the proportions matter.
 _ORGANS_MM = np.array([0.0, -5.0, -14.0])
@@ -36,7 +35,7 @@ def _share_of_descent(above_mm: np.ndarray, forward: np.ndarray) -> np.ndarray:
     return np.clip(lung, 0, 1) * belly
 
 
-def _turn(cavity: Cavity, points: np.ndarray) -> np.ndarray:
+def _turn(cavity: BodyCavity, points: np.ndarray) -> np.ndarray:
     """The displacement per radian as each half of the belly turns: forward at its flank, and inward at the front."""
     if cavity.midline_mm is None:
         return np.zeros_like(points)
@@ -47,8 +46,8 @@ def _turn(cavity: Cavity, points: np.ndarray) -> np.ndarray:
     return np.stack([side * behind, np.abs(side) * inward, np.zeros_like(side)], axis=-1)
 
 
-def _usual_breath(cavity: Cavity, points: np.ndarray) -> tuple[np.ndarray, list[np.ndarray], list[np.ndarray]]:
-    """The forward displacement at ``points``, and the doubts and habits of ``build_model``."""
+def _usual_breath(cavity: BodyCavity, points: np.ndarray) -> tuple[np.ndarray, list[np.ndarray], list[np.ndarray]]:
+    """The forward displacement at ``points``, and the local and global modes of ``build_model``."""
     inside_mm, forward = (sample(part, cavity.grid, points)[..., None] for part in (cavity.inside_mm, cavity.forward))
     above_mm = points[..., 2:] - cavity.dome_mm
     descent = _share_of_descent(above_mm, forward)
@@ -63,7 +62,7 @@ def _usual_breath(cavity: Cavity, points: np.ndarray) -> tuple[np.ndarray, list[
     return wall + inside * (organs - wall), [misplaced_wall, uneven_lung], [_TURN_DEVIATION * inside * turn]
 
 
-def _chest(cavity: Cavity, points: np.ndarray) -> np.ndarray:
+def _chest(cavity: BodyCavity, points: np.ndarray) -> np.ndarray:
     """1 from just below the dome upwards and just beyond the ribs inwards, and 0 elsewhere."""
     inside_mm = sample(cavity.inside_mm, cavity.grid, points)
     return expit((points[..., 2] - cavity.dome_mm + 20) / 10) * expit((inside_mm + 10) / 4)
@@ -71,16 +70,24 @@ def _chest(cavity: Cavity, points: np.ndarray) -> np.ndarray:
 
 def generic_model(reference: Volume) -> PatientModel:
     """Organs descend, move forward and turn a little inside a nearly still body wall, most at the diaphragm."""
-    layout = BasisGrid.of(reference)
-    points = layout.grid.points()
-    doubts: list[np.ndarray]
-    habits: list[np.ndarray]
+    basis_grid = BasisGrid.of(reference)
+    points = basis_grid.grid.points()
+    local_modes: list[np.ndarray]
+    global_modes: list[np.ndarray]
     if reference.source.modality == "US":  # A probe sees organs only: the edge of its cone is not skin.
-        breath, doubts, habits = np.broadcast_to(_ORGANS_MM, points.shape), [], []
-        chest = np.zeros(layout.grid.shape)
+        breath, local_modes, global_modes = np.broadcast_to(_ORGANS_MM, points.shape), [], []
+        chest = np.zeros(basis_grid.grid.shape)
     else:
         cavity = find_cavity(reference)
-        (breath, doubts, habits), chest = _usual_breath(cavity, points), _chest(cavity, points)
-    model = build_model(reference, layout, breath.astype(np.float32), "volume", _FREEDOM, doubts=doubts, habits=habits)
+        (breath, local_modes, global_modes), chest = _usual_breath(cavity, points), _chest(cavity, points)
+    model = build_model(
+        reference,
+        basis_grid,
+        breath.astype(np.float32),
+        "volume",
+        PRIOR_SCALES["volume"],
+        local_modes=local_modes,
+        global_modes=global_modes,
+    )
     model.unexplained[..., 1] += (_UNEXPLAINED_IN_CHEST_MM * chest) ** 2
     return replace(model, phases=np.zeros((1, model.basis.size), np.float32))

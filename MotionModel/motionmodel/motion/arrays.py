@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from motionmodel.errors import InputError
+from motionmodel.errors import InputError, run
 from motionmodel.imaging import Grid, Landmarks, Roi, Source, Volume
 from motionmodel.motion.basis import Basis
 from motionmodel.motion.model import PatientModel, Prior
@@ -101,7 +101,7 @@ def pack_result(result: TrackedMotion) -> tuple[Arrays, Description]:
 def unpack_result(arrays: Arrays, description: Description, name: str) -> TrackedMotion:
     model = unpack_model(arrays, description, name)
     if description["content"] != "result":
-        raise InputError(f"{name} is a model, not a tracked result. Give the folder that `track` wrote.")
+        raise InputError(f"{name} is a model, not a tracked result.", run("track", "make one"))
     marks, rois = description["landmarks"], description["rois"]
     return TrackedMotion(
         model,

@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from motionmodel.imaging import BackwardField, Grid
+from motionmodel.imaging.reprs import short_repr
 from motionmodel.imaging.sampling import sample, sample_each
 
 
@@ -29,6 +30,7 @@ class Basis:
     grid: Grid
     modes: np.ndarray
     lattices: tuple[Grid, ...] = ()
+    __repr__ = short_repr
 
     @property
     def rank(self) -> int:

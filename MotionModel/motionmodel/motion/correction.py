@@ -38,7 +38,7 @@ class Correction:
     position: np.ndarray
 
 
-class _Kinship:
+class _ErrorCovariance:
     """How alike the model's errors are at two places, per unit of depth.
 
     Errors are alike if the places are close and move together, so a correction does not cross a sliding surface.
@@ -124,7 +124,7 @@ def corrected(result: TrackedMotion, corrections: Sequence[Correction]) -> Track
 
     at = depths[frames, 0]
     per_depth = np.linalg.norm(misses, axis=1) / np.hypot(_AT_REST, at)
-    at_nodes = _Kinship(result, depths[:, 0])(basis.grid.points().reshape(-1, 3), places, per_depth)
+    at_nodes = _ErrorCovariance(result, depths[:, 0])(basis.grid.points().reshape(-1, 3), places, per_depth)
     # Read back from the nodes, as the new modes will be, so that a landmark stays where it was put.
     alike = sample(at_nodes.reshape(*basis.grid.shape, -1), basis.grid, places) * (_AT_REST**2 + np.outer(at, at))
     weights = np.linalg.solve(alike + _NOISE * np.diag(np.diag(alike) + 1e-3), misses)

@@ -9,6 +9,7 @@ from typing import Literal
 import numpy as np
 
 from motionmodel.imaging import BackwardField, Grid, Roi, Volume, apply_affine
+from motionmodel.imaging.reprs import short_repr
 from motionmodel.imaging.sampling import sample, smooth
 from motionmodel.imaging.shapes import carried
 from motionmodel.motion.basis import Basis
@@ -47,7 +48,7 @@ class Prior:
     Attributes:
         depths: (steps,) increasing depths of breath: 0 is the reference, and 1 the breath that the model saw.
         path: (steps, size) the usual coefficients at each depth.
-        at_rest: (rank,) how far each mode strays from the path at depth 0, as a standard deviation.
+        at_rest: (rank,) how far each mode deviates from the path at depth 0, as a standard deviation.
         per_depth: (rank,) the part of that which grows in proportion to the depth.
     """
 
@@ -55,6 +56,7 @@ class Prior:
     path: np.ndarray
     at_rest: np.ndarray
     per_depth: np.ndarray
+    __repr__ = short_repr
 
     @cached_property
     def _gauge(self) -> tuple[np.ndarray, np.ndarray]:
@@ -104,6 +106,7 @@ class PatientModel:
     phases: np.ndarray
     reference_phase: int = 0
     reference_chosen: bool = True
+    __repr__ = short_repr
 
     @property
     def is_3d(self) -> bool:

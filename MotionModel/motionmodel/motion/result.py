@@ -12,6 +12,7 @@ import numpy as np
 
 from motionmodel.errors import InputError
 from motionmodel.imaging import Grid, Landmarks, Roi
+from motionmodel.imaging.reprs import short_repr
 from motionmodel.motion.model import PatientModel
 from motionmodel.motion.state import MotionState
 from motionmodel.motion.targets import Targets
@@ -48,6 +49,7 @@ class StateTable:
     setups: np.ndarray
     ok: np.ndarray
     match: np.ndarray
+    __repr__ = short_repr
 
     @classmethod
     def empty(cls, frames: int, horizons_ms: Sequence[float], size: int, rank: int) -> StateTable:
@@ -103,6 +105,7 @@ class Trajectories:
     positions: np.ndarray
     radii95_mm: np.ndarray
     ok: np.ndarray
+    __repr__ = short_repr
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,6 +124,7 @@ class TrackedMotion:
     method: str = "default"
     image_corrected: bool = False
     method_statement: str = ""
+    __repr__ = short_repr
 
     @property
     def statement(self) -> str:

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from motionmodel.imaging.reprs import short_repr
+
 
 @dataclass(frozen=True, eq=False)
 class MotionState:
@@ -31,6 +33,7 @@ class MotionState:
     setup: np.ndarray
     ok: bool
     match: float
+    __repr__ = short_repr
 
     @property
     def covariance(self) -> np.ndarray:

@@ -13,16 +13,13 @@ from motionmodel.matching.lattice import lattice_for, load_loops
 from motionmodel.motion import Basis, MotionState, PatientModel, Prior
 from motionmodel.tracking.estimator import ByPlane
 from motionmodel.tracking.plane_tracker import PlaneTracker
+from motionmodel.tracking.tuning import IN_PLANE, VERDICT
 
-_NODE_SPACING_MM = 14.0
-_MOST_NODES = 520
 _SMALLEST_PLANE = 8
-_LONGEST_CARRY_S = 0.3
-_LOST_SHARE_OF_BREATH = 0.7
 
 
 def _lattice(plane: Grid) -> Grid:
-    return lattice_for(plane, max(_NODE_SPACING_MM, np.sqrt(plane.extent[:2].prod() / _MOST_NODES)))
+    return lattice_for(plane, max(IN_PLANE.node_spacing_mm, np.sqrt(plane.extent[:2].prod() / IN_PLANE.most_nodes)))
 
 
 def in_plane_model(reference: Volume, planes: Sequence[Grid]) -> PatientModel:
@@ -66,12 +63,12 @@ class InPlaneEstimator:
         for tracker, span in self._spans.items():
             # Alternating planes are a frame behind each other, so the older one is carried on to now.
             nodes = tracker.nodes + tracker.velocity * (
-                min(frame.time_s - tracker.time_s, _LONGEST_CARRY_S) if ok else 0.0
+                min(frame.time_s - tracker.time_s, IN_PLANE.longest_carry_s) if ok else 0.0
             )
             coefficients[span] = nodes.transpose(1, 2, 0).ravel()
             deviations[span] = tracker.deviations.transpose(1, 2, 0).ravel()
         if not ok:
-            deviations = _LOST_SHARE_OF_BREATH * self.model.prior.breath
+            deviations = VERDICT.untrusted_breaths * self.model.prior.breath
         return MotionState(
             frame.time_s, 0.0, coefficients, np.empty((0, 0), np.float32), deviations, np.eye(4), ok, match
         )

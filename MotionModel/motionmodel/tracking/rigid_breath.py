@@ -61,11 +61,11 @@ class RigidBreath:
             if measured
             else np.array([model.prior.at(0.0), model.prior.at(1.0)])
         )
-        layout = BasisGrid.of(model.reference)
-        points = layout.grid.points()[::2, ::2, ::2].reshape(-1, 3)
+        basis_grid = BasisGrid.of(model.reference)
+        points = basis_grid.grid.points()[::2, ::2, ::2].reshape(-1, 3)
         sources = [model.own_field(end).map(points) for end in self.ends]
         # The paper's volumes held only liver. Here the still body wall must not hold the organs back.
-        weights = layout.weights[::2, ::2, ::2].ravel() * ((sources[1] - sources[0]) ** 2).sum(axis=1) ** 2 + 1e-9
+        weights = basis_grid.weights[::2, ::2, ::2].ravel() * ((sources[1] - sources[0]) ** 2).sum(axis=1) ** 2 + 1e-9
         self.backward = np.array([best_rigid(points, source, weights) for source in sources])
         self._planes = ByPlane(lambda plane: _Extremes(model, self.ends, plane))
 

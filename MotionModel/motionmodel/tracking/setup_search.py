@@ -1,4 +1,4 @@
-"""Locking on: finding from one frame where the patient lies and how the cine's contrast relates to the model's."""
+"""Finding from one frame where the patient lies and how the cine's contrast relates to the model's."""
 
 from __future__ import annotations
 
@@ -14,19 +14,13 @@ from motionmodel.matching.slab import slab_around, visible_part
 from motionmodel.modelling.modes import SHIFT_MODES
 from motionmodel.motion import PatientModel
 from motionmodel.tracking.slice_to_volume import MapEstimate, SliceToVolume
+from motionmodel.tracking.tuning import SETUP_SEARCH
 
-_SEARCH_SPACING_MM = 3.5
-_IN_PLANE_MM = 30.0
-_THROUGH_PLANE_MM = np.arange(-16.0, 17.0, 4.0)
-_LEAST_SHIFT_MM = 2.5
-_PATIENCE = 8
-_GOOD_MATCH = 0.8
-_LEAST_GAIN = 0.2
-"""A set-up shift is believed only if it removes this share of the mismatch."""
+_THROUGH_PLANE_MM = np.arange(-SETUP_SEARCH.through_plane_mm, SETUP_SEARCH.through_plane_mm + 1, SETUP_SEARCH.layer_mm)
 
 
 @dataclass(frozen=True, eq=False)
-class Lock:
+class SetupEstimate:
     """A way of seeing the model, and how well it explained the frame that it was found from."""
 
     setup: np.ndarray
@@ -34,8 +28,8 @@ class Lock:
     view: SliceToVolume
     fit: MapEstimate
 
-    def beats(self, other: Lock) -> bool:
-        return 1 - self.fit.agreement.match < (1 - _LEAST_GAIN) * (1 - other.fit.agreement.match)
+    def beats(self, other: SetupEstimate) -> bool:
+        return 1 - self.fit.agreement.match < (1 - SETUP_SEARCH.least_gain) * (1 - other.fit.agreement.match)
 
 
 def _shifted(setup: np.ndarray, shift: np.ndarray) -> np.ndarray:
@@ -55,11 +49,11 @@ def _edge_directions(images: np.ndarray, grid: Grid) -> np.ndarray:
 
 def _search(model: PatientModel, image: Volume) -> np.ndarray:
     """The shift of the patient under which some depth of breath best lines up with a frame, in model coordinates."""
-    grid = working_grid(visible_part(image.grid, model.reference.grid), _SEARCH_SPACING_MM)
+    grid = working_grid(visible_part(image.grid, model.reference.grid), SETUP_SEARCH.spacing_mm)
     slab = slab_around(model.reference, grid, np.array([20.0, 20.0, 40.0])).smoothed((1.5, 1.5, 0))
     inside = model.reference.grid.contains(slab.grid.points())
     table = np.stack([slab.data, inside], -1, dtype=np.float32)
-    reach = np.ceil(_IN_PLANE_MM / grid.spacing[1::-1]).astype(int)
+    reach = np.ceil(SETUP_SEARCH.in_plane_mm / grid.spacing[1::-1]).astype(int)
     shape = [fft.next_fast_len(int(n)) for n in grid.shape[1:] + reach]
     rows, columns = (np.arange(-r, r + 1) for r in reach)
     seen = fft.fft2(_edge_directions(Level(image.grid, grid, 2.0, 16.0).resampled(image.data[0]), grid), shape)
@@ -81,33 +75,39 @@ def _in_model(image: Volume, setup: np.ndarray) -> Volume:
     return Volume(image.data, image.grid.transformed(np.linalg.inv(setup)))
 
 
-def _attempt(model: PatientModel, image: Volume, setup: np.ndarray, edges: bool, shift_mm: float = 0.0) -> Lock:
+def _attempt(
+    model: PatientModel, image: Volume, setup: np.ndarray, edges: bool, shift_mm: float = 0.0
+) -> SetupEstimate:
     view = SliceToVolume(model, _in_model(image, setup).grid, edges)
     features = view.features(image.data[0])
     step = view.nearest_step(features)
-    return Lock(setup, edges, view, view.fit(features, step, model.prior.path[step], _PATIENCE, shift_mm))
+    return SetupEstimate(
+        setup, edges, view, view.fit(features, step, model.prior.path[step], SETUP_SEARCH.max_iterations, shift_mm)
+    )
 
 
-def _placed_or_shifted(model: PatientModel, image: Volume, setup: np.ndarray, shift: np.ndarray, edges: bool) -> Lock:
+def _placed_or_shifted(
+    model: PatientModel, image: Volume, setup: np.ndarray, shift: np.ndarray, edges: bool
+) -> SetupEstimate:
     placed = _attempt(model, image, setup, edges)
     if not shift.any():
         return placed
     moved = _attempt(model, image, _shifted(setup, shift), edges, shift_mm=5.0)
     # The basis maps frame to reference, so its shift is the opposite of the patient's.
     shift = shift - moved.fit.coefficients[:SHIFT_MODES]
-    if np.linalg.norm(shift) < _LEAST_SHIFT_MM or not moved.beats(placed):
+    if np.linalg.norm(shift) < SETUP_SEARCH.least_shift_mm or not moved.beats(placed):
         return placed
     return _attempt(model, image, _shifted(setup, shift), edges)
 
 
-def search_setup(model: PatientModel, image: Volume, setup: np.ndarray) -> Lock:
+def search_setup(model: PatientModel, image: Volume, setup: np.ndarray) -> SetupEstimate:
     """The simplest account of a frame that no other clearly beats.
 
     The patient lies as ``setup`` says, or shifted from there; the cine has the reference's contrast, or another.
     """
     shift = _search(model, _in_model(image, setup))
     plain = _placed_or_shifted(model, image, setup, shift, edges=False)
-    if plain.fit.agreement.match > _GOOD_MATCH:
+    if plain.fit.agreement.match > SETUP_SEARCH.good_match:
         return plain
     by_edges = _placed_or_shifted(model, image, setup, shift, edges=True)
-    return max(plain, by_edges, key=lambda lock: lock.fit.agreement.match - lock.fit.agreement.lost)
+    return max(plain, by_edges, key=lambda option: option.fit.agreement.match - option.fit.agreement.lost)

@@ -15,31 +15,7 @@ from motionmodel.matching.features import Level, working_grid
 from motionmodel.matching.slab import LAYER_MM, breathing_slab, visible_part
 from motionmodel.modelling.modes import SHIFT_MODES
 from motionmodel.motion import PatientModel
-
-_DEPTH_DEVIATION = 0.3
-_OUTLIER = 0.33
-_SLIDING = 0.12
-"""A pixel counts half where ``PatientModel.sliding`` is this: a smooth basis is least right near a sliding surface."""
-_PARTIAL_VOLUME_MM, _ASSUMED_PARTIAL_VOLUME_MM = 3.0, 0.75
-"""A pixel is taken to be as wrong as the image changes over this distance through the plane.
-
-Slice profiles and the reference's own slices are only roughly known. Detail that runs across the plane does not mind.
-A model whose motion is only assumed has nothing better to say how tissue crosses the plane, and takes the second value.
-"""
-_REDUNDANCY = 6.0
-"""Neighbouring pixels repeat each other's errors, so each counts as this many times less than a measurement."""
-
-
-@dataclass(frozen=True)
-class _Scale:
-    spacing_mm: float
-    blur_mm: float
-    window_mm: float
-    pixels: int
-    settled_mm: float
-
-
-_SCALES = (_Scale(3.6, 3.0, 16.0, 500, 0.8), _Scale(1.8, 1.1, 10.0, 1100, 0.35))
+from motionmodel.tracking.tuning import GLOBAL_FIT, PyramidLevel
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,14 +24,14 @@ class MapEstimate:
 
     Attributes:
         factor: As in ``MotionState``.
-        squared_stray: How far the coefficients are from the path, in the prior's variances.
+        squared_residual: How far the coefficients are from the path, in the prior's variances.
         measured_modes: How many modes the frame has settled, rather than the prior.
     """
 
     step: int
     coefficients: np.ndarray
     factor: np.ndarray
-    squared_stray: float
+    squared_residual: float
     measured_modes: float
     agreement: Agreement
 
@@ -74,7 +50,7 @@ class _Pixels:
 class _ScaledView:
     """One scale of a view: the slab that is warped, and the pixels worth comparing at each depth of breath."""
 
-    def __init__(self, model: PatientModel, slab: Volume, plane: Grid, scale: _Scale, edges: bool) -> None:
+    def __init__(self, model: PatientModel, slab: Volume, plane: Grid, scale: PyramidLevel, edges: bool) -> None:
         self.scale = scale
         grid = working_grid(visible_part(plane, model.reference.grid), scale.spacing_mm)
         self.level = Level(plane, grid, scale.blur_mm, scale.window_mm, edges)
@@ -93,23 +69,23 @@ class _ScaledView:
         prior = model.prior
         motion = np.linalg.norm(self.modes @ (prior.at(1.0) - prior.at(0.0)), axis=1)
         self.moving = np.minimum(motion / (np.percentile(motion, 90) + 1e-6), 1).astype(np.float32)
-        trust = 1 / (1 + (model.sliding.sample(self.points) / _SLIDING) ** 2)
+        trust = 1 / (1 + (model.sliding.sample(self.points) / GLOBAL_FIT.half_weight_sliding) ** 2)
         self._trust = np.minimum(trust / np.percentile(trust[self.moving >= 0.6 * self.moving.max()], 90), 1)
-        self._luck = np.random.default_rng(0).random(len(self.points), np.float32) + 0.05
+        self._sampling_keys = np.random.default_rng(0).random(len(self.points), np.float32) + 0.05
         self._path = prior.path
         self.chosen = cache(self._choose)
 
-    def look(self, points: np.ndarray, modes: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
+    def predict(self, points: np.ndarray, modes: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
         """At ``points`` of the frame: the predicted value, its three derivatives, and whether the reference has it."""
         shifts = (modes.reshape(-1, len(coefficients)) @ coefficients).reshape(-1, 3)
         return sample(self._table, self._slab, points + shifts)
 
     def _choose(self, step: int) -> _Pixels:
         """Pixels drawn in proportion to their gradient and motion at a step of the path."""
-        seen = self.look(self.points, self.modes, self._path[step])
+        seen = self.predict(self.points, self.modes, self._path[step])
         worth = np.einsum("nc,nc->n", seen[:, 1:4], seen[:, 1:4]) * (seen[:, 4] * (0.35 + self.moving)) ** 2
         count = min(self.scale.pixels, len(worth))
-        best = np.sort(np.argpartition(-worth / self._luck, count - 1)[:count])
+        best = np.sort(np.argpartition(-worth / self._sampling_keys, count - 1)[:count])
         where = regions(*np.divmod(best, self.level.grid.size[0]))
         return _Pixels(best, self.points[best], self._trust[best], 0.3 + self.moving[best], where)
 
@@ -124,13 +100,17 @@ class SliceToVolume:
 
     def __init__(self, model: PatientModel, plane: Grid, edges: bool) -> None:
         self._prior = prior = model.prior
-        partial_volume_mm = _ASSUMED_PARTIAL_VOLUME_MM if model.evidence == "volume" else _PARTIAL_VOLUME_MM
+        partial_volume_mm = (
+            GLOBAL_FIT.assumed_partial_volume_mm if model.evidence == "volume" else GLOBAL_FIT.partial_volume_mm
+        )
         self._through = (partial_volume_mm * plane.normal).astype(np.float32)
-        slab = breathing_slab(model, working_grid(visible_part(plane, model.reference.grid), _SCALES[-1].spacing_mm))
-        self._scales = [_ScaledView(model, slab, plane, scale, edges) for scale in _SCALES]
+        slab = breathing_slab(
+            model, working_grid(visible_part(plane, model.reference.grid), GLOBAL_FIT.levels[-1].spacing_mm)
+        )
+        self._scales = [_ScaledView(model, slab, plane, scale, edges) for scale in GLOBAL_FIT.levels]
 
         coarse = self._scales[0]
-        seen = np.array([coarse.look(coarse.points, coarse.modes, coefficients) for coefficients in prior.path])
+        seen = np.array([coarse.predict(coarse.points, coarse.modes, coefficients) for coefficients in prior.path])
         self._shown = seen[..., 4] * (0.3 + coarse.moving)
         library = seen[..., 0] * self._shown
         self._library = library / np.sqrt((library * seen[..., 0]).sum(axis=1, keepdims=True) + 1e-6)
@@ -148,7 +128,9 @@ class SliceToVolume:
         deviations = prior.deviations(depth) + 1e-3
         deviations[:SHIFT_MODES] += shift_mm
         near = slice(max(step - 1, 0), step + 2)
-        tangent = np.diff(prior.path[near], axis=0).sum(axis=0) / np.ptp(prior.depths[near]) * _DEPTH_DEVIATION
+        tangent = (
+            np.diff(prior.path[near], axis=0).sum(axis=0) / np.ptp(prior.depths[near]) * GLOBAL_FIT.depth_deviation
+        )
         return np.linalg.inv(np.diag(deviations**2) + np.outer(tangent, tangent))
 
     def features(self, pixels: np.ndarray) -> list[np.ndarray]:
@@ -165,11 +147,14 @@ class SliceToVolume:
         features: list[np.ndarray],
         step: int,
         start: np.ndarray,
-        patience: int,
+        max_iterations: int,
         shift_mm: float = 0.0,
         close: bool = False,
     ) -> MapEstimate:
-        """Robust Gauss-Newton from ``start``, under the prior at ``step``, up to ``patience`` times at each scale.
+        """Robust Gauss-Newton from ``start``, under the prior at ``step``, at each scale in turn.
+
+        It minimises Σ w log(1 + r² / s²) + (c − c̄)ᵀ P (c − c̄), where r is a pixel's residual under the coefficients c,
+        and c̄ and P are the prior's mean and precision.
 
         ``shift_mm`` loosens the prior on a shift of the whole patient. A start known to be ``close`` skips the
         coarse scale.
@@ -179,28 +164,28 @@ class SliceToVolume:
         for view, image in list(zip(self._scales, features, strict=True))[int(close) :]:
             pixels = view.chosen(step)
             modes, seen = view.modes.take(pixels.indices, 0), image.take(pixels.indices)
-            for _ in range(patience):
-                predicted = view.look(pixels.points, modes, coefficients)
+            for _ in range(max_iterations):
+                predicted = view.predict(pixels.points, modes, coefficients)
                 value, slope, inside = predicted[:, 0], predicted[:, 1:4], predicted[:, 4]
                 residual = seen - value
                 roots = np.sqrt(pixels.trust * _weights(residual, slope @ self._through, inside))
                 rows = ((slope * roots[:, None])[:, None] @ modes)[:, 0]
-                pull = (roots * residual) @ rows + precision @ (expected - coefficients)
-                root, change, _ = lapack.dposv(rows.T @ rows + precision, pull, lower=True)
+                descent = (roots * residual) @ rows + precision @ (expected - coefficients)
+                root, change, _ = lapack.dposv(rows.T @ rows + precision, descent, lower=True)
                 coefficients = coefficients + change.astype(np.float32)
-                if change @ change < view.scale.settled_mm**2 / patience:
+                if change @ change < view.scale.settled_mm**2 / max_iterations:
                     break
-        factor, stray = np.triu(lapack.dtrtri(root, lower=True)[0].T), coefficients - expected
-        measured = len(stray) - float(np.vdot(precision @ factor, factor))
+        factor, departure = np.triu(lapack.dtrtri(root, lower=True)[0].T), coefficients - expected
+        measured = len(departure) - float(np.vdot(precision @ factor, factor))
         agreement = Agreement.of(seen, value, inside * pixels.emphasis, pixels.regions, float(self._prior.depths[step]))
         return MapEstimate(
-            step, coefficients, factor.astype(np.float32), float(stray @ precision @ stray), measured, agreement
+            step, coefficients, factor.astype(np.float32), float(departure @ precision @ departure), measured, agreement
         )
 
 
 def _weights(residual: np.ndarray, partial_volume: np.ndarray, inside: np.ndarray) -> np.ndarray:
     """One over each pixel's variance: the frame's noise, its own partial-volume error, and more for an outlier."""
     squares = residual * residual
-    robust = inside / (1 + squares / _OUTLIER**2)
+    robust = inside / (1 + squares / GLOBAL_FIT.outlier_residual**2)
     noise = (robust @ squares + 0.5) / (robust.sum() + 1) + 0.01
-    return robust / ((noise + partial_volume * partial_volume) * _REDUNDANCY)
+    return robust / ((noise + partial_volume * partial_volume) * GLOBAL_FIT.pixel_redundancy)

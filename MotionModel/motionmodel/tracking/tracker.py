@@ -9,6 +9,7 @@ import numpy as np
 
 from motionmodel.forecasting.horizons import Predictor, StateForecaster
 from motionmodel.imaging import Frame, Landmarks, Roi
+from motionmodel.imaging.reprs import short_repr
 from motionmodel.motion import MotionState, Targets
 from motionmodel.tracking.estimator import Estimator
 
@@ -20,6 +21,7 @@ class Update:
     states: list[MotionState]
     positions: np.ndarray
     radii95_mm: np.ndarray
+    __repr__ = short_repr
 
 
 class Tracker:

@@ -6,13 +6,7 @@ from collections import deque
 from statistics import median
 
 from motionmodel.matching.agreement import Agreement
-
-_LEAST_MATCH = 0.45
-_LEAST_SHARE_OF_USUAL = 0.75
-_MOST_LOST = 0.3
-_FALL_PER_DEPTH = 0.2
-"""A model explains a deep breath less well than a shallow one: by this share of the match for each unit of depth."""
-_RECENT_FRAMES = 31
+from motionmodel.tracking.tuning import VERDICT
 
 
 class Verdict:
@@ -23,8 +17,8 @@ class Verdict:
 
     def __init__(self, most_fall: float = 1.0) -> None:
         self._most_fall = most_fall
-        self._recent: deque[float] = deque(maxlen=_RECENT_FRAMES)
-        self._depths: deque[float] = deque(maxlen=_RECENT_FRAMES)
+        self._recent: deque[float] = deque(maxlen=VERDICT.recent_frames)
+        self._depths: deque[float] = deque(maxlen=VERDICT.recent_frames)
 
     @property
     def usual(self) -> float:
@@ -34,12 +28,12 @@ class Verdict:
     def usual_at(self, depth: float) -> float:
         """The match to expect of a breath that may be deeper than recent ones."""
         deeper = min(max(depth - median(self._depths), 0.0), 1.0) if self._depths else 0.0
-        return self.usual * (1 - _FALL_PER_DEPTH * deeper)
+        return self.usual * (1 - VERDICT.fall_per_depth * deeper)
 
     def would_trust(self, agreement: Agreement) -> bool:
-        share_of_usual = _LEAST_SHARE_OF_USUAL * self.usual_at(agreement.depth)
-        least = max(_LEAST_MATCH, share_of_usual, min(self._recent, default=0.0) - self._most_fall)
-        return agreement.match >= least and agreement.lost <= _MOST_LOST
+        share_of_usual = VERDICT.least_share_of_usual * self.usual_at(agreement.depth)
+        least = max(VERDICT.least_match, share_of_usual, min(self._recent, default=0.0) - self._most_fall)
+        return agreement.match >= least and agreement.lost <= VERDICT.most_unmatched
 
     def judge(self, agreement: Agreement) -> bool:
         """``would_trust``, and remember the frame if so."""

@@ -25,16 +25,16 @@ from motionmodel.tracking.verdict import Verdict
 
 _COMPONENTS = 3
 _SPREAD = 2.0
-"""A weight may stray this many times as far as it did among the model's volumes."""
+"""A weight may deviate this many times as far as it did among the model's volumes."""
 
 
 def principal_model(model: PatientModel) -> PatientModel:
     """``model`` cut down to the main components of the fields that it was fitted to. A pair has one."""
     grid, body = model.basis.grid, BasisGrid.of(model.reference)
-    layout = BasisGrid(grid, sample(body.weights, body.grid, grid.points()))
+    basis_grid = BasisGrid(grid, sample(body.weights, body.grid, grid.points()))
     fields = np.array([model.own_field(phase).vectors for phase in model.phases])
-    modes = layout.principal(fields, _COMPONENTS)
-    phases, depths = layout.products(fields, modes), model.prior.depth(model.phases)
+    modes = basis_grid.principal(fields, _COMPONENTS)
+    phases, depths = basis_grid.products(fields, modes), model.prior.depth(model.phases)
     slope = depths @ phases / (depths @ depths)
     prior = Prior(
         model.prior.depths,
@@ -62,7 +62,7 @@ class PcaEstimator:
         self._planes = ByPlane(lambda plane: (SliceToVolume(model, plane.transformed(undo), edges=False), Verdict()))
         self._trusted = LastTrusted(model, request.placement)
         self._forecast = RefittedForecast(boosted_perceptrons, refit_after=0.4)
-        self._outlook = StepForecast(STEPS_S, model.prior.breath)
+        self._steps = StepForecast(STEPS_S, model.prior.breath)
 
     def estimate(self, frame: Frame) -> MotionState:
         if is_blank(frame.image.data):
@@ -71,7 +71,7 @@ class PcaEstimator:
         view, verdict = self._planes[frame.image.grid]
         features = view.features(frame.image.data[0])
         step = view.nearest_step(features)
-        fit = view.fit(features, step, self.model.prior.path[step], patience=5)
+        fit = view.fit(features, step, self.model.prior.path[step], max_iterations=5)
         ok = verdict.judge(fit.agreement)
         self._now = self._trusted.state(frame.time_s, fit.coefficients, ok, fit.agreement.match)
         return self._now
@@ -79,5 +79,5 @@ class PcaEstimator:
     def ahead(self, horizons_ms: Sequence[float]) -> list[MotionState]:
         now = self._now
         if now.ok:
-            self._outlook.renew(now.time_s, now.coefficients, self._forecast.update(now.time_s, now.coefficients))
-        return states_ahead(now, [self._outlook], horizons_ms)
+            self._steps.renew(now.time_s, now.coefficients, self._forecast.update(now.time_s, now.coefficients))
+        return states_ahead(now, [self._steps], horizons_ms)

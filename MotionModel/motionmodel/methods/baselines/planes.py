@@ -41,7 +41,7 @@ class InPlanePredictor:
         self._numbers = ByPlane(lambda plane: [plane.matches(known) for known in planes].index(True))
         self._followers = [follower(*pair) for pair in zip(planes, basis.lattices, strict=True)]
         breaths = [self.model.prior.breath[span] for span in basis.spans]
-        self._outlooks = [
+        self._forecasts = [
             StepForecast(own.steps_s, breath) for own, breath in zip(self._followers, breaths, strict=True)
         ]
 
@@ -59,5 +59,5 @@ class InPlanePredictor:
         now = self._now
         if now.ok:
             nodes = now.coefficients[self.model.basis.spans[self._plane]]
-            self._outlooks[self._plane].renew(now.time_s, nodes, self._followers[self._plane].later())
-        return states_ahead(now, self._outlooks, horizons_ms)
+            self._forecasts[self._plane].renew(now.time_s, nodes, self._followers[self._plane].later())
+        return states_ahead(now, self._forecasts, horizons_ms)

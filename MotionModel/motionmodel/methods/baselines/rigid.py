@@ -65,7 +65,7 @@ class RigidEstimator:
         view, verdict = self._planes[image.grid]
         features = view.features(image.data[0])
         step = view.nearest_step(features)
-        agreement = view.fit(features, step, self._path[step], patience=3).agreement
+        agreement = view.fit(features, step, self._path[step], max_iterations=3).agreement
         sigma = self._breath.sigma(image)
         return self._trusted.state(
             frame.time_s, np.array([1 - sigma, sigma]), verdict.judge(agreement), agreement.match

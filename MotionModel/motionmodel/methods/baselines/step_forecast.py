@@ -13,9 +13,9 @@ from motionmodel.imaging.series import SLACK_S
 from motionmodel.motion import MotionState
 
 _MEMORY = 0.99
-_FIRST_GUESS_WEIGHT = 3.0
+_PRIOR_WEIGHT = 3.0
 _BREATHS_PER_S = 0.7
-"""Before any error is known, a forecast is taken to stray by this share of a breath each second."""
+"""Before any error is known, a forecast is taken to err by this share of a breath each second."""
 _TAILS = 1.15
 """Forecast errors have heavier tails than a Gaussian's."""
 
@@ -37,7 +37,7 @@ class StepForecast:
         self._steps_s = np.append(0.0, steps_s)
         self._path = np.zeros((len(self._steps_s), len(breath)), np.float32)
         self._squares = np.outer(_BREATHS_PER_S * self._steps_s, breath) ** 2
-        self._weight, self._time_s = _FIRST_GUESS_WEIGHT, 0.0
+        self._weight, self._time_s = _PRIOR_WEIGHT, 0.0
         self._history: History | None = None
         self._waiting: deque[tuple[float, np.ndarray]] = deque(maxlen=256)
 
@@ -60,13 +60,15 @@ class StepForecast:
         return _between(self._path, self._steps_s, ahead_s), _TAILS * deviations
 
 
-def states_ahead(now: MotionState, outlooks: Sequence[StepForecast], horizons_ms: Sequence[float]) -> list[MotionState]:
-    """The state at each horizon after ``now``. The ``outlooks`` hold its coefficients between them, in order."""
+def states_ahead(
+    now: MotionState, forecasts: Sequence[StepForecast], horizons_ms: Sequence[float]
+) -> list[MotionState]:
+    """The state at each horizon after ``now``. The ``forecasts`` hold its coefficients between them, in order."""
     if not now.ok:
         return [replace(now, horizon_ms=horizon) for horizon in horizons_ms]
     states = []
     for horizon in horizons_ms:
-        values, errors = np.hstack([outlook.at(now.time_s + horizon / 1000) for outlook in outlooks])
+        values, errors = np.hstack([steps.at(now.time_s + horizon / 1000) for steps in forecasts])
         states.append(
             replace(now, horizon_ms=horizon, coefficients=values, deviations=np.hypot(errors, now.deviations))
         )

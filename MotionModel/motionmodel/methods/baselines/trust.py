@@ -5,13 +5,14 @@ from __future__ import annotations
 import numpy as np
 
 from motionmodel.motion import MotionState, PatientModel
+from motionmodel.tracking.tuning import VERDICT
 
 
 class LastTrusted:
     """Makes the states of ``model``. An untrusted frame repeats the last trusted one, with a breath's uncertainty."""
 
     def __init__(self, model: PatientModel, setup: np.ndarray) -> None:
-        self._setup, self._unknown = setup, 0.7 * model.prior.breath
+        self._setup, self._unknown = setup, VERDICT.untrusted_breaths * model.prior.breath
         self._factor = np.zeros((model.basis.rank,) * 2, np.float32)
         self._coefficients, self._ever_trusted = model.prior.at(0.0), False
 
