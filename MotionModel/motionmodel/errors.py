@@ -66,7 +66,8 @@ class Wording:
         """The cause, and then the remedies on offer as alternatives."""
         worded = (remedy.words if remedy.action == "advise" else self.sentence(remedy) for remedy in remedies)
         offered = ", or ".join(dict.fromkeys(filter(None, worded)))
-        return f"{cause} {offered[0].upper()}{offered[1:]}." if offered else cause
+        gap = "" if cause.endswith("\n") else " "
+        return f"{cause}{gap}{offered[0].upper()}{offered[1:]}." if offered else cause
 
 
 class InputError(Exception):

@@ -102,7 +102,7 @@ def test_a_summed_dose_needs_each_of_its_plans(tmp_path):
 def test_another_plan_cannot_vouch_for_a_dose(tmp_path):
     dose = write_dose(tmp_path / "case" / "rd.dcm", box_dose((0, 0, 0), 5.0, reach_mm=4))
     other = write_plan(tmp_path / "case" / "rp.dcm", uid="1.2.9")
-    with pytest.raises(UnconfirmedPhotonsError, match="--photons"):
+    with pytest.raises(UnconfirmedPhotonsError, match="`photons=True`"):
         read_dose(dose)
     assert not read_dose(dose, photons=True).plan_seen
     with pytest.raises(InputError, match="not the plan"):

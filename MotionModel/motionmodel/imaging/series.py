@@ -45,8 +45,10 @@ class Series:
         if not isinstance(index, slice):
             return self.images[index]
         times, phases = (None if values is None else values[index] for values in (self.times_s, self.phases_percent))
-        images = [self.images[number] for number in range(len(self))[index]]
-        return Series(images, None if times is None else times - times[:1], phases)
+        return Series(self.images[index], None if times is None else times - times[:1], phases)
+
+    def __iter__(self) -> Iterator[Volume]:
+        return iter(self.images)
 
     def __repr__(self) -> str:
         return f"Series({len(self)} images{f' on {self.grids[0]}' if len(self) else ''})"

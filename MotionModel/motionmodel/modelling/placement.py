@@ -8,8 +8,6 @@ import numpy as np
 
 from motionmodel.errors import InputError, check, give, omit
 from motionmodel.imaging import Series, Source, Volume
-from motionmodel.io.images import read_series, require_geometry
-from motionmodel.io.transforms import is_transform_file, read_setup
 from motionmodel.matching.features import working_grid
 from motionmodel.motion import PatientModel
 from motionmodel.progress import Progress, silent
@@ -79,6 +77,10 @@ def read_placement(
         return None
     if model is None:
         raise setup_without_model()
+    # Slicer imports this file before the readers' packages are installed.
+    from motionmodel.io.images import read_series, require_geometry
+    from motionmodel.io.transforms import is_transform_file, read_setup
+
     if is_transform_file(setup):
         return read_setup(setup, model.reference.source.frame_of_reference, room.frame_of_reference)
     today = read_series(setup, progress=progress)

@@ -12,7 +12,8 @@ from torch import Tensor
 
 from motionmodel.imaging import BackwardField, Grid
 from motionmodel.imaging.sampling import gradient
-from motionmodel.modelling.modes import BasisGrid, PriorScales, build_model
+from motionmodel.modelling.modes import BasisGrid, build_model
+from motionmodel.modelling.tuning import PriorScales
 from motionmodel.motion import Basis, PatientModel, Prior
 from motionmodel.networks import base
 from motionmodel.networks.catalogue import NETWORKS, weights_file
@@ -108,7 +109,9 @@ def correctable_model(patient: PatientNetwork, views: Sequence[NetworkView]) -> 
         breath, deviations = _population_breath(patient, views, layout)
         forward = BackwardField(breath, layout.grid).inverse().vectors
         towards_generic = 0.7 * (own.at(layout.grid.points()) - breath)
-        model = build_model(given.reference, layout, forward, "volume", _FREEDOM, doubts=[towards_generic, *deviations])
+        model = build_model(
+            given.reference, layout, forward, "volume", _FREEDOM, local_modes=[towards_generic, *deviations]
+        )
         return replace(model, phases=np.zeros((1, model.basis.size), np.float32))
 
     breath, deviations = _population_breath(patient, views, BasisGrid(own.grid, np.ones(own.grid.shape, np.float32)))

@@ -15,7 +15,7 @@ from motionmodel.matching.features import Level, working_grid
 from motionmodel.matching.slab import LAYER_MM, breathing_slab, visible_part
 from motionmodel.modelling.modes import SHIFT_MODES
 from motionmodel.motion import PatientModel
-from motionmodel.tracking.tuning import GLOBAL_FIT, PyramidLevel
+from motionmodel.tracking.tuning import GLOBAL_FIT, FitLevel
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +50,7 @@ class _Pixels:
 class _ScaledView:
     """One scale of a view: the slab that is warped, and the pixels worth comparing at each depth of breath."""
 
-    def __init__(self, model: PatientModel, slab: Volume, plane: Grid, scale: PyramidLevel, edges: bool) -> None:
+    def __init__(self, model: PatientModel, slab: Volume, plane: Grid, scale: FitLevel, edges: bool) -> None:
         self.scale = scale
         grid = working_grid(visible_part(plane, model.reference.grid), scale.spacing_mm)
         self.level = Level(plane, grid, scale.blur_mm, scale.window_mm, edges)

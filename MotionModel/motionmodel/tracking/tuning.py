@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
-class PyramidLevel:
+class FitLevel:
     """Pixel size, blur, width of local normalisation, how many pixels are compared, and the step that ends the fit."""
 
     spacing_mm: float
@@ -21,9 +21,9 @@ class PyramidLevel:
 class GlobalFitTuning:
     """The fit of a 3D model to a frame. From ``liver`` and ``phantom``, with the counts cut to meet ``speed``."""
 
-    levels: tuple[PyramidLevel, ...] = (
-        PyramidLevel(3.6, 3.0, 16.0, 500, 0.8),
-        PyramidLevel(1.8, 1.1, 10.0, 1100, 0.35),
+    levels: tuple[FitLevel, ...] = (
+        FitLevel(3.6, 3.0, 16.0, 500, 0.8),
+        FitLevel(1.8, 1.1, 10.0, 1100, 0.35),
     )
     max_iterations: int = 3  # At each level, and twice as many from a cold start.
     depth_deviation: float = 0.3  # Of the prior along the usual breath, in breaths.
