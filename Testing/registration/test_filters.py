@@ -7,7 +7,7 @@ from scipy import ndimage
 from motionmodel.imaging import Grid
 from motionmodel.imaging.sampling import sample
 from motionmodel.registration.filters import blur, pool, regrid, unpool
-from motionmodel.registration.images import TensorImage
+from motionmodel.registration.images import DeviceImage
 
 sizes = st.tuples(st.integers(2, 9), st.integers(1, 9), st.integers(1, 9))
 factors = st.tuples(*[st.integers(1, 3)] * 3)
@@ -30,7 +30,7 @@ def test_blur_is_the_binomial_filter(size, passes):
 def test_sampling_is_trilinear_and_knows_the_outside(size):
     grid, data = Grid.build(size), noise(size)
     points = np.random.default_rng(1).uniform(-2, np.add(size, 1), (50, 3)).astype(np.float32)
-    values, inside = TensorImage(torch.from_numpy(data), grid).sample(torch.from_numpy(points.T.copy()))
+    values, inside = DeviceImage(torch.from_numpy(data), grid).sample(torch.from_numpy(points.T.copy()))
     np.testing.assert_allclose(values, sample(data, grid, points), atol=1e-4)
     assert not inside[points[:, 0] < -1].any()
     assert (inside[np.all((points >= 0) & (points <= np.subtract(size, 1)), axis=1)] == 1).all()

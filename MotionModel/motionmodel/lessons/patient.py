@@ -94,7 +94,7 @@ class Scanner:
         usual = BasisGrid.of(exhale)
         nodes = usual.grid.with_spacing(_NODE_SPACING_MM)
         basis_grid = BasisGrid(nodes, Volume(usual.weights, usual.grid).resampled(nodes).data)
-        self.model = model_from_fields(exhale, [patient.forward_field(INHALE, nodes)], layout=basis_grid)
+        self.model = model_from_fields(exhale, [patient.forward_field(INHALE, nodes)], basis_grid=basis_grid)
         self.plane = self.cut("sagittal", patient.tumour.centroid, 2.5, 5.0)
         self._initialised = ModelEstimator(self.model)
         self._initialised.estimate(Frame(patient.image(self.plane), 0.0))

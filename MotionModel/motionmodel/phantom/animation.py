@@ -8,7 +8,7 @@ from scipy import ndimage
 from motionmodel.errors import InputError
 from motionmodel.imaging import Grid, Landmarks, Roi, Volume
 from motionmodel.imaging.body import depth_below_skin, tissue_mask
-from motionmodel.phantom.motion import ANGLES, BodyCavity, SlidingMotion
+from motionmodel.phantom.motion import ANGLES, SlidingCavity, SlidingMotion
 from motionmodel.phantom.patient import Patient
 
 _LUNG_HEIGHT_MM = 190.0
@@ -55,7 +55,7 @@ def animate(
     return Patient(volume, motion, landmarks or _spread_landmarks(cavity, grid), tumour.cropped(), grid)
 
 
-def _cavity(depth: Volume, wall_mm: float | None, name: str) -> BodyCavity:
+def _cavity(depth: Volume, wall_mm: float | None, name: str) -> SlidingCavity:
     areas = np.count_nonzero(depth.data, axis=(1, 2)) * depth.grid.spacing[:2].prod()
     body_radius = np.sqrt(np.median(areas[areas > 0]) / np.pi) if areas.any() else 0.0
     if body_radius < 1.5 * _LEAST_RADIUS_MM:
@@ -71,10 +71,10 @@ def _cavity(depth: Volume, wall_mm: float | None, name: str) -> BodyCavity:
     least = np.maximum(0.9 * np.percentile(radii[areas > 0], 70, axis=0), _LEAST_RADIUS_MM)
     radii = ndimage.median_filter(np.maximum(radii, least), (9, 1), mode="nearest")
     radii = ndimage.gaussian_filter(radii, (8, 4), mode=("nearest", "wrap"))
-    return BodyCavity((x, y), levels, np.column_stack([radii, radii[:, 0]]).astype(np.float32))
+    return SlidingCavity((x, y), levels, np.column_stack([radii, radii[:, 0]]).astype(np.float32))
 
 
-def _dome(volume: Volume, depth: Volume, cavity: BodyCavity) -> float:
+def _dome(volume: Volume, depth: Volume, cavity: SlidingCavity) -> float:
     """The S where lung takes over the right of the cavity, or the top of the image if it never does."""
     points = depth.grid.points()
     right = cavity.contains(points) & (points[..., 0] < cavity.centre[0] - 30)
@@ -84,12 +84,12 @@ def _dome(volume: Volume, depth: Volume, cavity: BodyCavity) -> float:
     return float(cavity.levels[mostly_lung[0] if len(mostly_lung) else -1])
 
 
-def _position(cavity: BodyCavity, angle: float, level: float, share: float) -> np.ndarray:
+def _position(cavity: SlidingCavity, angle: float, level: float, share: float) -> np.ndarray:
     radius = share * cavity.radius(angle, level)
     return np.array([cavity.centre[0] + radius * np.cos(angle), cavity.centre[1] + radius * np.sin(angle), level])
 
 
-def _spread_landmarks(cavity: BodyCavity, grid: Grid) -> Landmarks:
+def _spread_landmarks(cavity: SlidingCavity, grid: Grid) -> Landmarks:
     labels, points = [], []
     for kind, share, degrees in (("organ", 0.6, (-170, -130, -90, -45, 0, 150)), ("wall", 1.1, (-135, -45, 45, 135))):
         levels = np.quantile(cavity.levels, (0.3, 0.5, 0.7))

@@ -18,7 +18,7 @@ from motionmodel.errors import InputError
 from motionmodel.phantom.breaths import DEPTH_LIMITS, Breath
 
 ANGLES = np.linspace(-np.pi, np.pi, 181)
-"""Directions in the axial plane, from L towards P, along which a ``BodyCavity`` is measured."""
+"""Directions in the axial plane, from L towards P, along which a ``SlidingCavity`` is measured."""
 
 _STILL_AROUND_SPINE_MM = (25.0, 46.0)
 _MOST_DESCENT_MM = 70.0
@@ -33,7 +33,7 @@ def smoothstep(values: np.ndarray, start: float, end: float) -> np.ndarray:
 
 
 @dataclass(frozen=True, eq=False)
-class BodyCavity:
+class SlidingCavity:
     """The inside of the body wall: ``radii[level, angle]`` in mm from the vertical line through ``centre`` (L, P).
 
     Levels are evenly spaced along S, and the end ones continue.
@@ -62,7 +62,7 @@ class SlidingMotion:
     """One patient's way of breathing. ``dome_mm`` and ``apex_mm`` are the S of the diaphragm's top and the lungs'."""
 
     def __init__(
-        self, cavity: BodyCavity, dome_mm: float, apex_mm: float, seed: int, amplitude_mm: float | None = None
+        self, cavity: SlidingCavity, dome_mm: float, apex_mm: float, seed: int, amplitude_mm: float | None = None
     ) -> None:
         rng = np.random.default_rng([seed, 2])
         usual_amplitude = rng.uniform(13.0, 19.0)

@@ -6,7 +6,7 @@ import numpy as np
 import scipy
 
 from motionmodel.imaging import Grid
-from motionmodel.phantom.motion import ANGLES, BodyCavity, smoothstep
+from motionmodel.phantom.motion import ANGLES, SlidingCavity, smoothstep
 from motionmodel.phantom.tissue_map import TissueMap
 from motionmodel.phantom.tissues import Tissue
 
@@ -34,7 +34,7 @@ class Torso:
         outline = np.array([_HALF_WIDTH, _FRONT, _BACK]) * self.scale[[0, 1, 1], None]
         outline *= 1 + rng.normal(0, 0.012, outline.shape)
         self._outline = scipy.interpolate.PchipInterpolator(np.array(_LEVELS) * self.scale[2], outline, axis=1)
-        self.cavity = BodyCavity((0.0, 0.0), levels, self._radii(*self._outline(levels)))
+        self.cavity = SlidingCavity((0.0, 0.0), levels, self._radii(*self._outline(levels)))
         self.apex_mm = 172 * float(self.scale[2])
 
     def _radii(self, half_width: np.ndarray, front: np.ndarray, back: np.ndarray) -> np.ndarray:

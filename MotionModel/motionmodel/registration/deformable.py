@@ -13,7 +13,7 @@ from motionmodel.errors import InputError, run
 from motionmodel.imaging import ForwardField, Grid, Volume
 from motionmodel.progress import Progress, part_of, silent
 from motionmodel.registration.filters import long_axes, regrid
-from motionmodel.registration.images import TensorImage, spacing_for
+from motionmodel.registration.images import DeviceImage, spacing_for
 from motionmodel.registration.level import LevelRegistration, PyramidLevel
 from motionmodel.registration.surroundings import patient_box, surrounding_air
 
@@ -82,7 +82,7 @@ class _Pyramid:
 
     def __init__(self, reference: Volume, device: torch.device) -> None:
         self._device = device
-        image = TensorImage.of(reference, device)
+        image = DeviceImage.of(reference, device)
         air = surrounding_air(image)
         box = patient_box(image.grid, air)
         length = box.extent[long_axes(box)].max()
@@ -100,7 +100,7 @@ class _Pyramid:
     ) -> Tensor:
         """The field to ``other`` on the finest level. ``neighbour`` is an earlier result, for a similar image."""
         first, last = self._levels[0], self._levels[-1]
-        image = TensorImage.of(other, self._device).at_spacing(self._spacing_mm)
+        image = DeviceImage.of(other, self._device).at_spacing(self._spacing_mm)
         work = np.cumsum([0] + [np.prod(level.grid.size) for level in self._levels])
         field, nodes = self._along_axes(start, first.nodes), first.nodes
         for number, level in enumerate(self._levels):

@@ -44,7 +44,7 @@ class LocalContrast:
     Detail well below what is typical of ``image`` is taken for noise, and is not scaled up.
     """
 
-    def __init__(self, image: TensorImage, spacing_mm: float) -> None:
+    def __init__(self, image: DeviceImage, spacing_mm: float) -> None:
         self._passes = [round(2 * (spacing_mm / step) ** 2 + 0.2) for step in image.grid.spacing]
         variance = self.mean((image.data - self.mean(image.data)).square_()).flatten()[::7]
         brightness = image.data.flatten()[::7]
@@ -61,14 +61,14 @@ class LocalContrast:
 
 
 @dataclass(frozen=True, eq=False)
-class TensorImage:
+class DeviceImage:
     """``data[k, j, i]`` as float32 on a device, scaled so that nearly all of it lies between 0 and 1."""
 
     data: Tensor
     grid: Grid
 
     @classmethod
-    def of(cls, volume: Volume, device: torch.device) -> TensorImage:
+    def of(cls, volume: Volume, device: torch.device) -> DeviceImage:
         """Voxels that hold no number count as the darkest."""
         if len(long_axes(volume.grid)) < 2:
             raise InputError(f"{volume.source.name} is a single row of voxels.", "give a slice or a volume")
@@ -88,11 +88,11 @@ class TensorImage:
     def volume(self) -> Volume:
         return Volume(self.data.cpu().numpy(), self.grid)
 
-    def on(self, grid: Grid) -> TensorImage:
+    def on(self, grid: Grid) -> DeviceImage:
         """This image on a grid with the same axes."""
-        return TensorImage(regrid(self.data, self.grid, grid), grid)
+        return DeviceImage(regrid(self.data, self.grid, grid), grid)
 
-    def at_spacing(self, spacing_mm: float) -> TensorImage:
+    def at_spacing(self, spacing_mm: float) -> DeviceImage:
         return self.on(coarsened(self.grid, spacing_mm))
 
     def sample(self, index: Tensor) -> tuple[Tensor, Tensor]:

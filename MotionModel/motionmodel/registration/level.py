@@ -16,7 +16,7 @@ from torch import Tensor
 
 from motionmodel.imaging import Grid
 from motionmodel.registration.filters import blur, derivative, long_axes, pool, shifted, unpool
-from motionmodel.registration.images import LocalContrast, TensorImage, indices
+from motionmodel.registration.images import DeviceImage, LocalContrast, indices
 from motionmodel.registration.surroundings import patient_box
 from motionmodel.registration.variation import TotalVariation
 
@@ -38,7 +38,7 @@ class PyramidLevel:
     A field here is (3, k, j, i) on ``nodes``, in millimetres along the reference's i, j and k.
     """
 
-    def __init__(self, reference: TensorImage, air: TensorImage, spacing_mm: float) -> None:
+    def __init__(self, reference: DeviceImage, air: DeviceImage, spacing_mm: float) -> None:
         # Cropping comes last, so that two images on one grid keep one lattice and are blurred alike.
         image = reference.at_spacing(spacing_mm)
         image = image.on(patient_box(image.grid, air))
@@ -57,7 +57,7 @@ class PyramidLevel:
 class LevelRegistration:
     """A level of the reference, and another image to match with it. The air is drawn towards the field ``rest``."""
 
-    def __init__(self, level: PyramidLevel, other: TensorImage, rest: Tensor) -> None:
+    def __init__(self, level: PyramidLevel, other: DeviceImage, rest: Tensor) -> None:
         self._level = level
         self._other = other.at_spacing(level.spacing_mm)
         self._rest = rest

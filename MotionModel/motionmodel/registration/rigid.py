@@ -14,7 +14,7 @@ from motionmodel.imaging import Volume
 from motionmodel.imaging.body import depth_below_skin
 from motionmodel.progress import Progress, silent
 from motionmodel.registration.filters import blur, derivative
-from motionmodel.registration.images import LocalContrast, TensorImage, indices, spacing_for
+from motionmodel.registration.images import DeviceImage, LocalContrast, indices, spacing_for
 from motionmodel.registration.surroundings import patient_box, surrounding_air
 
 SAME_PATIENT_SCORE = 0.33
@@ -44,7 +44,7 @@ def register_rigid(
         if min(volume.grid.size) < 2:
             raise InputError(f"{volume.source.name} is a single slice.", "finding the set-up needs a volume")
     where = choose_device(device)
-    fixed, moving = TensorImage.of(reference, where), TensorImage.of(other, where)
+    fixed, moving = DeviceImage.of(reference, where), DeviceImage.of(other, where)
     box = patient_box(fixed.grid, surrounding_air(fixed))
     still = weights or _body_wall(fixed)
 
@@ -65,7 +65,7 @@ def register_rigid(
     return pose, score
 
 
-def _body_wall(image: TensorImage) -> Volume:
+def _body_wall(image: DeviceImage) -> Volume:
     """Weights of 1 down to a little below the skin, and small ones within, for images that show no skin."""
     depth = depth_below_skin(image.at_spacing(4.0).volume())
     return Volume(np.where(depth.data < _WALL_MM, 1.0, 0.02), depth.grid)
@@ -81,14 +81,14 @@ def _slid(pose: np.ndarray) -> list[np.ndarray]:
 class _Edges:
     """An image's gradient along L, P and S, in units of its typical size."""
 
-    def __init__(self, image: TensorImage) -> None:
+    def __init__(self, image: DeviceImage) -> None:
         smooth = blur(image.data)
         along_index = torch.stack([derivative(smooth, axis, 1.0) for axis in range(3)])
         gradient = torch.tensordot(image.data.new_tensor(image.grid.inverse[:3, :3].T), along_index, dims=1)
         length = gradient.square().sum(dim=0).sqrt()
         self.gradient, self.strength = (part / (length.mean() + 1e-9) for part in (gradient, length))
         self.grid = image.grid
-        self._parts = [TensorImage(part, image.grid) for part in self.gradient]
+        self._parts = [DeviceImage(part, image.grid) for part in self.gradient]
 
     def sample(self, index: Tensor) -> tuple[Tensor, Tensor]:
         """As ``Image.sample``, with the three components first."""
@@ -109,7 +109,7 @@ class _RigidLevel:
     """Both images' edges at one resolution, compared at ``count`` points on the reference's still edges."""
 
     def __init__(
-        self, reference: TensorImage, other: TensorImage, weights: Volume, spacing_mm: float, count: int
+        self, reference: DeviceImage, other: DeviceImage, weights: Volume, spacing_mm: float, count: int
     ) -> None:
         self._spacing_mm = spacing_mm
         self._other = other
@@ -177,8 +177,8 @@ class _RigidLevel:
         grid = self._ours.grid
         data, inside = self._other.sample(indices(grid.transformed(pose), self._other.grid, self._weights.device))
         ours, theirs = (
-            LocalContrast(TensorImage(edges.strength, grid), self._spacing_mm)(edges.strength)
-            for edges in (self._ours, _Edges(TensorImage(data, grid)))
+            LocalContrast(DeviceImage(edges.strength, grid), self._spacing_mm)(edges.strength)
+            for edges in (self._ours, _Edges(DeviceImage(data, grid)))
         )
         weights = (self._evidence * inside).view(-1)
         match = self._correlation(ours.view(1, -1), theirs.view(1, -1), weights, weights.sum() / self._evidence.sum())

@@ -8,14 +8,14 @@ import torch
 from motionmodel.imaging import Grid
 from motionmodel.imaging.body import tissue_mask
 from motionmodel.registration.filters import long_axes
-from motionmodel.registration.images import TensorImage
+from motionmodel.registration.images import DeviceImage
 
 _SPACING_MM = 4.0
 _THINNEST_PATIENT_MM = 180.0
 _MARGIN_MM = 12.0
 
 
-def surrounding_air(image: TensorImage) -> TensorImage:
+def surrounding_air(image: DeviceImage) -> DeviceImage:
     """1 where no tissue lies between a voxel and the side of the image, and 0 elsewhere, on a coarse grid.
 
     Lung is as dark as air, so only axes that cross the trunk, and are long enough to span it, are followed.
@@ -28,10 +28,10 @@ def surrounding_air(image: TensorImage) -> TensorImage:
         if abs(grid.direction[2, axis]) < np.sqrt(0.5) and grid.extent[axis] > _THINNEST_PATIENT_MM:
             dim = 2 - axis
             air |= ~np.maximum.accumulate(tissue, dim) | ~np.flip(np.maximum.accumulate(np.flip(tissue, dim), dim), dim)
-    return TensorImage(torch.from_numpy(air.astype(np.float32)).to(image.data.device), grid)
+    return DeviceImage(torch.from_numpy(air.astype(np.float32)).to(image.data.device), grid)
 
 
-def patient_box(grid: Grid, air: TensorImage) -> Grid:
+def patient_box(grid: Grid, air: DeviceImage) -> Grid:
     """The part of ``grid`` that holds the patient, with a margin."""
     body = air.data.cpu().numpy() < 0.5
     if not body.any():
