@@ -89,7 +89,7 @@ def image_drawn_on(settings: TrackSettings, mask: Volume, referred: Volume | Non
             return place
     planes = () if settings.cine is None else read_series(settings.cine).grids
     origin = origin_by_grid(mask, planes, [each.source for each in volumes])
-    return origin and ImageRef(key_of(settings.cine), origin.index)
+    return None if origin is None else ImageRef(key_of(settings.cine), origin.index)
 
 
 def evidence_of(settings: TrackSettings) -> Evidence:
