@@ -24,27 +24,27 @@ class Remedy:
 
 
 def give(name: str, what: str) -> Remedy:
-    """``give("interval_s", "the seconds between frames")``: "Give the seconds between frames with --interval."."""
+    """As ``give("interval_s", "the seconds between frames")``."""
     return Remedy("give", name, what)
 
 
 def omit(name: str) -> Remedy:
-    """``omit("weights")``: "Leave --weights out."."""
+    """Leave an input out."""
     return Remedy("omit", name)
 
 
 def enable(name: str, purpose: str) -> Remedy:
-    """``enable("photons", "to state that it is of photons")``: "Add --photons to state that it is of photons."."""
+    """Switch an input on, as ``enable("photons", "to state that it is of photons")``."""
     return Remedy("enable", name, purpose)
 
 
 def check(name: str, claim: str) -> Remedy:
-    """``check("setup", "belongs to this cine")``: "Check that --setup belongs to this cine."."""
+    """As ``check("setup", "belongs to this cine")``."""
     return Remedy("check", name, claim)
 
 
 def run(workflow: str, task: str) -> Remedy:
-    """``run("reconstruct", "sort it")``: "Sort it with `reconstruct`."."""
+    """Use another workflow, as ``run("reconstruct", "sort it")``."""
     return Remedy("run", workflow, task)
 
 

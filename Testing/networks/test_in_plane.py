@@ -161,7 +161,7 @@ def test_shipped_weights_leave_a_held_breath_still(method):
 
 
 def test_a_method_without_shipped_weights_says_to_train():
-    with pytest.raises(InputError, match="Make some with `workflows.train`, or pass yours as `weights`"):
+    with pytest.raises(InputError, match=r"Make some with `workflows.train`, or pass yours as `weights`"):
         track(sliding_cine(1), method="classification")
 
 

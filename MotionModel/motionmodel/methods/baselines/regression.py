@@ -67,10 +67,10 @@ def boosted_perceptrons(inputs: np.ndarray, outcomes: np.ndarray) -> Regression:
         average = float(np.clip(shares @ losses, 1e-6, 1.0))
         if average >= 0.5 and members:
             break
-        variance = min(average / (1 - average + 1e-6), 0.99)
+        beta = min(average / (1 - average + 1e-6), 0.99)
         members.append(member)
-        votes.append(-np.log(variance))
-        shares = shares * variance ** (1 - losses)
+        votes.append(-np.log(beta))
+        shares = shares * beta ** (1 - losses)
         shares /= shares.sum()
     return lambda rows: np.average([member(rows) for member in members], 0, votes)
 
