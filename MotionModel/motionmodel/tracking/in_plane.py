@@ -11,7 +11,7 @@ from motionmodel.imaging import Frame, Grid, Volume
 from motionmodel.matching.features import is_blank
 from motionmodel.matching.lattice import lattice_for, load_loops
 from motionmodel.motion import Basis, MotionState, PatientModel, Prior
-from motionmodel.tracking.estimator import ByPlane
+from motionmodel.tracking.estimator import ByPlane, Matched
 from motionmodel.tracking.plane_tracker import PlaneTracker
 from motionmodel.tracking.tuning import IN_PLANE, VERDICT
 
@@ -44,6 +44,7 @@ class InPlaneEstimator:
 
     def __init__(self, model: PatientModel) -> None:
         self.model = model
+        self.matched: Matched | None = None
         self._trackers = ByPlane(self._new_tracker)
         self._spans: dict[PlaneTracker, slice] = {}
         load_loops()
@@ -59,6 +60,8 @@ class InPlaneEstimator:
 
     def estimate(self, frame: Frame) -> MotionState:
         ok, match = (False, 0.0) if is_blank(frame.image.data) else self._trackers[frame.image.grid].follow(frame)
+        if ok:
+            self.matched = Matched(frame.image, self._trackers[frame.image.grid].reference)
         coefficients, deviations = np.zeros((2, self.model.basis.size), np.float32)
         for tracker, span in self._spans.items():
             # Alternating planes are a frame behind each other, so the older one is carried on to now.

@@ -10,7 +10,7 @@ from motionmodel.imaging import Frame, Grid
 from motionmodel.matching.features import is_blank
 from motionmodel.motion import MotionState, PatientModel
 from motionmodel.tracking.adaptation import CovarianceScale, ResidualTrend
-from motionmodel.tracking.estimator import ByPlane
+from motionmodel.tracking.estimator import ByPlane, Matched
 from motionmodel.tracking.setup_search import search_setup
 from motionmodel.tracking.slice_to_volume import MapEstimate, SliceToVolume
 from motionmodel.tracking.tuning import GLOBAL_FIT, SETUP_SEARCH, VERDICT
@@ -37,6 +37,7 @@ class ModelEstimator:
 
     def __init__(self, model: PatientModel, setup: np.ndarray | None = None) -> None:
         self.model = model
+        self.matched: Matched | None = None
         self._given = self._setup = _UNMOVED if setup is None else setup
         self._edges = False
         self._planes = ByPlane(lambda _: _Plane())
@@ -113,4 +114,5 @@ class ModelEstimator:
         moved = self._trend.shifted or not np.array_equal(self._setup, _UNMOVED)
         factor, certain = fit.factor * self._scale.learn(fit, moved) ** 0.5, np.zeros_like(self._unknown)
         self._last = MotionState(frame.time_s, 0.0, fit.coefficients, factor, certain, self._setup, True, match)
+        self.matched = Matched(frame.image, self.model.reference, not self._edges)
         return self._last

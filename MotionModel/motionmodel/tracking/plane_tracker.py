@@ -87,6 +87,7 @@ class PlaneTracker:
         """Update the nodes if the frame can be trusted. Returns that verdict, and the match."""
         pixels = frame.image.data[0].astype(np.float32)
         if self._key_frames is None:
+            self.reference = frame.image
             self._first, self._surround = pixels, find_surround(pixels, frame.image.grid)
             self._set_reference(self._surround)
             self._key_frames, self.time_s = (
