@@ -4,10 +4,10 @@ import pytest
 from motionmodel.imaging import Landmarks
 from motionmodel.lessons import LESSONS
 from motionmodel.lessons.patient import liver_patient
-from motionmodel.panels.lessons.panel import AWAY_MM
 from motionmodel.panels.lessons.self_test import self_test
 from motionmodel.scene.annotations import marks
 from motionmodel.scene.display import views
+from motionmodel.scene.display.figure_views import AWAY_MM
 from motionmodel.scene.nodes.images import add_volume
 from Testing.scene.studies import RAS
 
