@@ -16,6 +16,8 @@ from motionmodel.tracking.plane_tracker import PlaneTracker
 from motionmodel.tracking.tuning import IN_PLANE, VERDICT
 
 _SMALLEST_PLANE = 8
+_SHOWN_MM, _SHOWN_ACROSS_PLANES_MM = 4.0, 7.0
+"""The spacing of the grid on which fields are shown. It is finer than the lattices, to hold a target's own motion."""
 
 
 def _lattice(plane: Grid) -> Grid:
@@ -29,9 +31,12 @@ def in_plane_model(reference: Volume, planes: Sequence[Grid]) -> PatientModel:
     lattices = tuple(_lattice(plane) for plane in planes)
     first = lattices[0]
     if len(planes) == 1:
-        grid = first.cropped((0, 0, -1), (*first.size[:2], 3))
+        # Whole parts of a cell, so that the grid holds the lattice's field exactly.
+        parts = np.maximum(np.round(first.spacing[:2] / _SHOWN_MM), 1)
+        size, spacing = (first.size[:2] - np.ones(2)) * parts + 1, first.spacing[:2] / parts
+        grid = Grid.centred((*size, 3), (*spacing, first.spacing[2]), first.centre, first.direction)
     else:
-        grid = Grid.around(np.concatenate([lattice.corners for lattice in lattices]), first.spacing[0])
+        grid = Grid.around(np.concatenate([lattice.corners for lattice in lattices]), _SHOWN_ACROSS_PLANES_MM)
     basis = Basis(grid, np.empty((*grid.shape, 3, 0), np.float32), lattices)
     prior = Prior(np.zeros(1), np.zeros((1, basis.size), np.float32), np.empty(0), np.empty(0))
     unexplained = np.zeros((*grid.shape, 2), np.float32)
