@@ -23,7 +23,7 @@ class LessonsLogic:
     def __init__(self) -> None:
         self.views = FigureViews("Lesson", AWAY_MM)
 
-    def show(self, number: int, **values: Any) -> Showing:
+    def show(self, number: int, /, **values: Any) -> Showing:
         """Draw a lesson, with these values in place of those that its controls start at."""
         showing = _made(number).show(**{**LESSONS[number].starts(), **values})
         self.views.show(showing)
