@@ -13,29 +13,13 @@ from motionmodel.imaging.series import Series
 from motionmodel.imaging.volume import Source, Volume
 from motionmodel.io.atomic import atomic_file, atomic_folder
 from motionmodel.io.folders import open_folder
-from motionmodel.io.image_files import check_image_name, image_format, open_file, writer_for
+from motionmodel.io.image_files import image_format, open_file, writer_for
 from motionmodel.io.lazy_series import LazySeries, overridden
 from motionmodel.io.limits import damaged, existing
 from motionmodel.io.nrrd_files import our_fields, write_nrrd
 from motionmodel.io.overrides import NO_OVERRIDES, Overrides
 from motionmodel.io.streamed_series import StreamedSeries
 from motionmodel.progress import Progress, silent
-
-__all__ = [
-    "NO_OVERRIDES",
-    "Overrides",
-    "check_image_name",
-    "describe",
-    "open_series",
-    "read_cine",
-    "read_field",
-    "read_series",
-    "read_volume",
-    "require_geometry",
-    "write_field",
-    "write_series",
-    "write_volume",
-]
 
 
 def open_series(path: Path | str, overrides: Overrides = NO_OVERRIDES, progress: Progress = silent) -> LazySeries:

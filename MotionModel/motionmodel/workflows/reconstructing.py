@@ -162,8 +162,7 @@ def write_outputs(outputs: Outputs, result: Reconstruction) -> None:
             "period_s": round(result.breathing.period_s, 3),
             "notes": list(result.breathing.slab.notes),
         }
-        with atomic_file(outputs.quality) as file:
-            file.write_text(json.dumps(report, indent=2) + "\n", encoding="utf-8")
+        outputs.quality.write_text(json.dumps(report, indent=2) + "\n", encoding="utf-8")
 
 
 def _order(result: Reconstruction) -> Iterator[tuple[int, ...]]:

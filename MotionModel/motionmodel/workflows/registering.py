@@ -7,7 +7,8 @@ import numpy as np
 
 from motionmodel.errors import InputError, give, omit
 from motionmodel.io.atomic import atomic_file
-from motionmodel.io.images import check_image_name, read_volume, require_geometry, write_field
+from motionmodel.io.image_files import check_image_name
+from motionmodel.io.images import read_volume, require_geometry, write_field
 from motionmodel.io.overrides import NO_OVERRIDES, Overrides
 from motionmodel.progress import Progress, silent
 

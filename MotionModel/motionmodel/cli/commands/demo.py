@@ -2,16 +2,14 @@ import importlib.util
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
+from motionmodel.cli.options import option
 from motionmodel.cli.reporting import progress_display, say
 from motionmodel.errors import InputError
 
 
 def command(
     out: Annotated[
-        Path | None,
-        typer.Option(help="The folder to write, instead of motionmodel-demo. No viewer opens.", metavar="DIR"),
+        Path | None, option(None, "DIR", "The folder to write, instead of motionmodel-demo. No viewer opens.")
     ] = None,
 ) -> None:
     """Track a simulated patient, print the error, and show the result."""

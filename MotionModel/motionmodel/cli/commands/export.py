@@ -3,26 +3,26 @@ from typing import Annotated
 
 import typer
 
-from motionmodel.cli.options import check_horizons
+from motionmodel.cli.options import check_horizons, option
 from motionmodel.cli.reporting import progress_display, say
 
 
 def command(
     result: Annotated[Path, typer.Argument(help="The folder that `track` wrote.")],
-    out: Annotated[Path, typer.Option(help="The folder to write.", metavar="DIR")],
+    out: Annotated[Path, option(None, "DIR", "The folder to write.")],
     frames: Annotated[
-        str | None,
-        typer.Option(help="`all`, or as 0,12,40-50. By default, the fullest exhale and inhale.", metavar="LIST"),
+        str | None, option(None, "LIST", "`all`, or as 0,12,40-50. By default, the fullest exhale and inhale.")
     ] = None,
     what: Annotated[
         list[str] | None,
-        typer.Option(
-            help="volumes, fields, masks, uncertainty or jacobian; by default, all five. Or the whole cine for "
+        option(
+            None,
+            "KIND",
+            "volumes, fields, masks, uncertainty or jacobian; by default, all five. Or the whole cine for "
             "another tool: trackrad or slicertrack.",
-            metavar="KIND",
         ),
     ] = None,
-    horizon: Annotated[float, typer.Option(help="Export the prediction this far ahead.", metavar="MS")] = 0.0,
+    horizon: Annotated[float, option(None, "MS", "Export the prediction this far ahead.")] = 0.0,
 ) -> None:
     """Write predicted volumes, fields, masks and uncertainty maps for chosen frames."""
     from motionmodel.workflows import ExportRequest, export

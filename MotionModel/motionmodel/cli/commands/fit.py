@@ -3,26 +3,25 @@ from typing import Annotated
 
 import typer
 
-from motionmodel.cli.options import Device, Plane, SeriesChoice, Spacing, overrides
+from motionmodel.cli.options import Device, Plane, SeriesChoice, Spacing, option, overrides
 from motionmodel.cli.reporting import progress_display, say
 
 
 def command(
     volumes: Annotated[list[Path], typer.Argument(help="One volume, an exhale and an inhale, or a 4D image.")],
-    out: Annotated[Path, typer.Option(help="The model file to write.", metavar="MODEL")],
+    out: Annotated[Path, option(None, "MODEL", "The model file to write.")],
     reference: Annotated[
         str | None,
-        typer.Option(
-            help="The reference: one of the files, or a volume's number from 0. By default the first file, or "
+        option(
+            None,
+            "N",
+            "The reference: one of the files, or a volume's number from 0. By default the first file, or "
             "end-exhale in a 4D image.",
-            metavar="N",
         ),
     ] = None,
     prior: Annotated[
         Path | None,
-        typer.Option(
-            help="For one volume: a network's weights, or the name of shipped ones (cvae).", metavar="WEIGHTS"
-        ),
+        option(None, "WEIGHTS", "For one volume: a network's weights, or the name of shipped ones (cvae)."),
     ] = None,
     spacing: Spacing = None,
     plane: Plane = None,

@@ -4,15 +4,14 @@ from typing import Annotated
 import typer
 
 from motionmodel.cli import options
+from motionmodel.cli.options import option
 from motionmodel.cli.reporting import progress_display, say
 
 
 def command(
     trace: Annotated[Path, typer.Argument(help="A table with a time column and value columns.")],
-    horizon: Annotated[
-        list[float], typer.Option(metavar="MS", help="How far ahead, up to 1000 ms. Repeat it for several.")
-    ],
-    out: Annotated[Path, typer.Option(metavar="FILE.csv", help="The table to write.")],
+    horizon: Annotated[list[float], option(None, "MS", "How far ahead, up to 1000 ms. Repeat it for several.")],
+    out: Annotated[Path, option(None, "FILE.csv", "The table to write.")],
     time_unit: options.TimeUnit = None,
     interval: options.Interval = None,
 ) -> None:

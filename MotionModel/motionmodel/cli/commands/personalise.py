@@ -4,22 +4,20 @@ from typing import Annotated
 import typer
 
 from motionmodel.cli.commands.train import report_point
-from motionmodel.cli.options import Device, Interval, Plane, SeriesChoice, Spacing, overrides
+from motionmodel.cli.options import Device, Interval, Plane, SeriesChoice, Spacing, option, overrides
 from motionmodel.cli.reporting import progress_display, say
 
 
 def command(
     image: Annotated[Path, typer.Argument(help="The patient's 4D image, or their cine with --model.")],
-    out: Annotated[Path, typer.Option(help="The folder to write.", metavar="DIR")],
-    method: Annotated[
-        str | None, typer.Option(help="The network: by default that of --weights, or cvae.", metavar="NAME")
-    ] = None,
+    out: Annotated[Path, option(None, "DIR", "The folder to write.")],
+    method: Annotated[str | None, option(None, "NAME", "The network: by default that of --weights, or cvae.")] = None,
     weights: Annotated[
-        Path | None, typer.Option(help="To start from, instead of the shipped ones. They stay.", metavar="FILE")
+        Path | None, option(None, "FILE", "To start from, instead of the shipped ones. They stay.")
     ] = None,
     model: Annotated[Path | None, typer.Option(help="From `fit`. A cine needs it for its volume.")] = None,
-    setup: Annotated[Path | None, typer.Option(help="As for `track`.", metavar="FILE")] = None,
-    steps: Annotated[int | None, typer.Option(help="By default 240.", metavar="N")] = None,
+    setup: Annotated[Path | None, option(None, "FILE", "As for `track`.")] = None,
+    steps: Annotated[int | None, option(None, "N", "By default 240.")] = None,
     spacing: Spacing = None,
     interval: Interval = None,
     plane: Plane = None,

@@ -4,18 +4,17 @@ from typing import Annotated
 import typer
 
 from motionmodel.cli import options
+from motionmodel.cli.options import option
 from motionmodel.cli.reporting import progress_display, say
 
 
 def command(
     reference: Annotated[Path, typer.Argument(help="The volume or slice whose tissue is followed.")],
     other: Annotated[Path, typer.Argument(help="The same anatomy, with like contrast, at another moment.")],
-    out: Annotated[Path, typer.Option(metavar="FIELD.nrrd", help="The displacement field: .nrrd, .mha or .nii.gz.")],
-    method: Annotated[
-        str, typer.Option(help="default, or network for the published U-Net.", metavar="NAME")
-    ] = "default",
+    out: Annotated[Path, option(None, "FIELD.nrrd", "The displacement field: .nrrd, .mha or .nii.gz.")],
+    method: Annotated[str, option(None, "NAME", "default, or network for the published U-Net.")] = "default",
     weights: Annotated[
-        Path | None, typer.Option(help="The network's, from `train`, instead of the shipped ones.", metavar="FILE")
+        Path | None, option(None, "FILE", "The network's, from `train`, instead of the shipped ones.")
     ] = None,
     device: options.Device = None,
     spacing: options.Spacing = None,

@@ -3,17 +3,17 @@ from typing import Annotated
 
 import typer
 
-from motionmodel.cli.options import Interval, Plane, SeriesChoice, Spacing, overrides
+from motionmodel.cli.options import Interval, Plane, SeriesChoice, Spacing, option, overrides
 from motionmodel.cli.reporting import progress_display, say
 from motionmodel.live import LOOPBACK, USUAL_PORT
 
 
 def command(
     cine: Annotated[Path, typer.Argument(help="A 2D cine: a file or a DICOM folder.")],
-    out: Annotated[Path | None, typer.Option(help="Write the server's answers.", metavar="FILE.csv")] = None,
-    host: Annotated[str, typer.Option(help="Of the server.", metavar="ADDRESS")] = LOOPBACK,
-    port: Annotated[int, typer.Option(help="Of the server.", metavar="N")] = USUAL_PORT,
-    repeat: Annotated[int, typer.Option(help="Send the cine this many times.", metavar="N")] = 1,
+    out: Annotated[Path | None, option(None, "FILE.csv", "Write the server's answers.")] = None,
+    host: Annotated[str, option(None, "ADDRESS", "Of the server.")] = LOOPBACK,
+    port: Annotated[int, option(None, "N", "Of the server.")] = USUAL_PORT,
+    repeat: Annotated[int, option(None, "N", "Send the cine this many times.")] = 1,
     spacing: Spacing = None,
     interval: Interval = None,
     plane: Plane = None,

@@ -32,8 +32,8 @@ def _edits(given: list[str]) -> dict[int, Path]:
 
 def command(
     source: Annotated[Path, typer.Argument(help="The folder that `track` wrote, a model from `fit`, or a 4D image.")],
-    out: Annotated[Path, typer.Option(help="The page to write.", metavar="FILE.html")],
-    patient: Annotated[str | None, typer.Option(help="Print this name or ID on the page.", metavar="TEXT")] = None,
+    out: Annotated[Path, option(None, "FILE.html", "The page to write.")],
+    patient: Annotated[str | None, option(None, "TEXT", "Print this name or ID on the page.")] = None,
     roi: Annotated[Path | None, option(_DRAWN, "FILE", "RTSTRUCT, SEG or a segmentation, beside any tracked.")] = None,
     landmarks: Annotated[Path | None, option(_DRAWN, "FILE", "Landmarks, beside any tracked.")] = None,
     drawn_on_phase: Annotated[int | None, option(_DRAWN, "N", "Which phase they were drawn on, from 0.")] = None,

@@ -1,3 +1,4 @@
+from dataclasses import fields
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -5,31 +6,14 @@ import typer
 
 from motionmodel.cli import options
 from motionmodel.cli.options import option
+from motionmodel.cli.remedies import option_names
 from motionmodel.cli.reporting import progress_display, say
 from motionmodel.workflows.simulate_request import LIMITS, SimulateRequest
 
 _PATIENT, _BREATHING, _IMAGING, _SLICES = "The patient", "Breathing", "Imaging", "A multi-slice acquisition"
 Triple = tuple[float, float, float]
-_FIELDS = {
-    "amplitude": "amplitude_mm",
-    "wall": "wall_mm",
-    "period": "period_s",
-    "drift": "drift_mm_per_min",
-    "deep_breath": "deep_breaths_s",
-    "hold": "holds_s",
-    "cough": "coughs_s",
-    "plane": "planes",
-    "duration": "duration_s",
-    "rate": "rate_hz",
-    "pixel": "pixel_mm",
-    "thickness": "thickness_mm",
-    "voxel": "voxel_mm",
-    "shift": "shift_mm",
-    "turn": "turn_degrees",
-    "pause": "pause_s",
-    "interval": "interval_s",
-}
-"""The request's field for each option that does not share its name."""
+_FIELDS = {name: field.name for field in fields(SimulateRequest) for name in option_names(field.name)}
+"""The request's field for each option."""
 
 
 def _number(panel: str, metavar: str, text: str, field: str) -> Any:
@@ -99,12 +83,12 @@ def command(
     series: options.SeriesChoice = None,
 ) -> None:
     """Simulate a breathing patient: a cine, planning images, landmarks, a tumour and their true motion."""
-    given = {_FIELDS.get(name, name): value for name, value in locals().items() if value not in (None, [])}
-    fields: dict[str, Any] = {name: tuple(value) if isinstance(value, list) else value for name, value in given.items()}
+    given = {_FIELDS[name]: value for name, value in locals().items() if value not in (None, [])}
+    values: dict[str, Any] = {name: tuple(value) if isinstance(value, list) else value for name, value in given.items()}
     from motionmodel.workflows.simulating import simulate
 
     with progress_display() as progress:
-        result = simulate(SimulateRequest(**fields), progress)
+        result = simulate(SimulateRequest(**values), progress)
     say(f"Simulated {result.frames} frames into {out}. Landmarks and tumour are drawn on exhale.nrrd.")
     if result.slices:
         say(f"The {result.slice_frames} frames for `reconstruct` are in {result.slices}.")

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from motionmodel.cli.options import Device, Interval, Spacing, overrides
+from motionmodel.cli.options import Device, Interval, Spacing, option, overrides
 from motionmodel.cli.reporting import progress_display, say
 
 if TYPE_CHECKING:
@@ -21,18 +21,18 @@ def report_point(point: "Point") -> None:
 
 
 def command(
-    out: Annotated[Path, typer.Option(help="The folder for weights, curves and the checkpoint.", metavar="DIR")],
+    out: Annotated[Path, option(None, "DIR", "The folder for weights, curves and the checkpoint.")],
     subjects: Annotated[
         list[Path] | None, typer.Argument(help="A folder of subjects, or each one's images. Without any, phantoms.")
     ] = None,
     method: Annotated[
-        str, typer.Option(help="The network; `shipped` makes all the shipped weights again.", metavar="NAME")
+        str, option(None, "NAME", "The network; `shipped` makes all the shipped weights again.")
     ] = "cvae",
-    recipe: Annotated[Path | None, typer.Option(help="Settings in place of the usual.", metavar="FILE.toml")] = None,
-    steps: Annotated[int | None, typer.Option(help="In place of the recipe's.", metavar="N")] = None,
-    seed: Annotated[int | None, typer.Option(help="In place of the recipe's.", metavar="N")] = None,
+    recipe: Annotated[Path | None, option(None, "FILE.toml", "Settings in place of the usual.")] = None,
+    steps: Annotated[int | None, option(None, "N", "In place of the recipe's.")] = None,
+    seed: Annotated[int | None, option(None, "N", "In place of the recipe's.")] = None,
     cache: Annotated[
-        Path | None, typer.Option(help="For prepared subjects, if several trainings share them.", metavar="DIR")
+        Path | None, option(None, "DIR", "For prepared subjects, if several trainings share them.")
     ] = None,
     spacing: Spacing = None,
     interval: Interval = None,

@@ -31,8 +31,7 @@ _MOST_POINTS = 2000
 
 def _item(**attributes: Any) -> Dataset:
     item = Dataset()
-    for keyword, value in attributes.items():
-        setattr(item, keyword, value)
+    item.update(attributes)
     return item
 
 
