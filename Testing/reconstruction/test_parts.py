@@ -10,7 +10,7 @@ from scipy.spatial.transform import Rotation
 from motionmodel.imaging import Grid, Series, Volume
 from motionmodel.reconstruction import Volumes, find_breathing, reconstruct
 from motionmodel.reconstruction.diaphragm import Diaphragm
-from motionmodel.reconstruction.graph import EdgeWeights, Vertices, motion_weights, shortest_path, sort_by_graph
+from motionmodel.reconstruction.graph import Vertices, motion_weights, shortest_path, sort_by_graph
 from motionmodel.reconstruction.manifold import wave_kernel_signatures
 from motionmodel.reconstruction.quality import measure
 from motionmodel.reconstruction.showing import cross_plane, cut_count
@@ -49,14 +49,12 @@ def test_the_shortest_path_is_the_cheapest_of_all(seed):
 
 
 def test_edge_weights_follow_the_equations_and_wrap_the_phase():
-    def vertex(phase, amplitude, height, descents):
+    def vertex(phase=0.95, amplitude=8.0, height=0.2, descents=(1.0, 2.0, np.nan)):
         return Vertices(*(np.array([x]) for x in (phase, amplitude, height, 0.0, 1.0, 20.0, descents)))
 
-    first, second = vertex(0.95, 8.0, 0.2, [1.0, 2.0, np.nan]), vertex(0.05, 9.0, 0.7, [2.0, 5.0, 9.0])
-    expected = {"phase": 0.1505, "amplitude": 0.6321, "height": 0.2212, "diaphragm": 2.0}
-    for name, value in expected.items():
-        alone = EdgeWeights(**dict.fromkeys(expected, 0.0) | {name: 1.0})
-        assert motion_weights(first, second, alone)[0, 0] == pytest.approx(value, abs=1e-4)
+    others = vertex(phase=0.05), vertex(amplitude=9.0), vertex(height=0.7), vertex(descents=(2.0, 5.0, 9.0))
+    weights = [motion_weights(vertex(), other)[0, 0] for other in others]
+    assert weights == pytest.approx([0.1505, 0.6321, 0.2212, 2.0], abs=1e-4)
 
 
 def test_wave_kernel_signatures_go_with_the_vertices():
@@ -84,9 +82,9 @@ def test_the_diaphragm_is_followed_at_any_brightness(gain, offset):
     assert heights[0] - heights == pytest.approx(even_breaths(2)[0], abs=0.7)
 
 
-def test_the_image_weight_cannot_suppress_the_motion(even):
-    weights = EdgeWeights(image=1e4)
-    frames = sort_by_graph(even, Volumes(), lambda *_: None, weights).frames
+def test_the_image_weight_cannot_suppress_the_motion(even, monkeypatch):
+    monkeypatch.setattr("motionmodel.reconstruction.graph._IMAGE_WEIGHT", 1e4)
+    frames = sort_by_graph(even, Volumes(), lambda *_: None).frames
     assert np.ptp(even.of_frames(even.depths_mm, frames), axis=0).min() > 5
 
 

@@ -19,7 +19,7 @@ from motionmodel.reconstruction.signals import (
     weighted_median,
 )
 from motionmodel.reconstruction.slab import SlicePosition
-from motionmodel.reconstruction.sorting import traced_back
+from motionmodel.reconstruction.sorting import cheapest_path
 
 _COMPONENTS = 6
 _LEAST_SIGNAL_TO_NOISE = 6.0
@@ -72,12 +72,7 @@ def _signs(paths: list[_Path], slopes: np.ndarray) -> list[int]:
     changes, slopes = unit_rows(np.array([path.change for path in paths])), unit_rows(slopes)
     alone = (changes * slopes).sum(axis=1) + 0.3 * np.array([np.tanh(np.mean(path.along**3)) for path in paths])
     alike, both = 2 * (changes[1:] * changes[:-1]).sum(axis=1), np.array([1, -1])
-    scores, parents = both * alone[0], []
-    for own, link in zip(alone[1:], alike, strict=True):
-        options = scores + link * np.outer(both, both)
-        parents.append(options.argmax(axis=1))
-        scores = options.max(axis=1) + both * own
-    return both[traced_back(scores.argmax(), parents)].tolist()
+    return both[cheapest_path(-np.outer(alone, both), (-link * np.outer(both, both) for link in alike))].tolist()
 
 
 def _signal(position: SlicePosition, path: _Path, slope: np.ndarray, sign: int) -> SliceSurrogate:

@@ -18,28 +18,18 @@ from motionmodel.reconstruction.sorting import (
     Sorting,
     Volumes,
     as_acquired,
+    cheapest_path,
     phase_gap,
     squared_distances,
-    traced_back,
 )
 from motionmodel.reconstruction.timeline import Timeline
 
 _KAPPA = 0.01
 """The thesis gives no value. This one makes a wrong sign cost about as much as a wrong phase."""
+_IMAGE_WEIGHT = 1.0
+"""Of equation 5.7. Its other factors are all 1, as is that of the diaphragm's term, equation 5.8."""
 _SLOWEST_S = 0.7
 _SUPPRESSED = 0.5
-
-
-@dataclass(frozen=True)
-class EdgeWeights:
-    """The factors of equation 5.7, and that of the diaphragm's term, equation 5.8."""
-
-    image: float = 1.0
-    phase: float = 1.0
-    amplitude: float = 1.0
-    height: float = 1.0
-    reference: float = 1.0
-    diaphragm: float = 1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,11 +53,9 @@ class Vertices:
     descents: np.ndarray
 
 
-def sort_by_graph(
-    breathing: Breathing, volumes: Volumes, progress: Progress, weights: EdgeWeights | None = None
-) -> Sorting:
+def sort_by_graph(breathing: Breathing, volumes: Volumes, progress: Progress) -> Sorting:
     """From each frame of a reference position, the shortest paths to the first position and to the last."""
-    weights, positions = weights or EdgeWeights(), breathing.slab.positions
+    positions = breathing.slab.positions
     diaphragms, vertices = [], []
     for place, position in enumerate(positions):
         progress("Finding the diaphragm", place / len(positions))
@@ -81,7 +69,7 @@ def sort_by_graph(
         progress("Weighing the edges", place / len(positions))
         rows = saturated_rows(positions, diaphragms, place)
         unlike.append(squared_distances(before, rows) / (0.5**2 * rows.shape[1]))  # Equation 5.2.
-        edges.append(motion_weights(vertices[place - 1], vertices[place], weights).astype(np.float32))
+        edges.append(motion_weights(vertices[place - 1], vertices[place]).astype(np.float32))
         before = rows
 
     def paths(image: float) -> np.ndarray:
@@ -89,16 +77,16 @@ def sort_by_graph(
         found: list[list[int]] = []
         for start in starts:
             progress("Sorting", len(found) / len(starts))
-            tolls = [weights.reference * _from_reference(vertices[reference], start, each) for each in vertices]
+            tolls = [_from_reference(vertices[reference], start, each) for each in vertices]
             back = shortest_path(start, [edge.T for edge in whole[:reference]][::-1], tolls[:reference][::-1])
             found.append([*back[::-1], start, *shortest_path(start, whole[reference:], tolls[reference + 1 :])])
         return np.array(found)
 
-    frames = paths(weights.image)
+    frames = paths(_IMAGE_WEIGHT)
     # The thesis found that the image term can repeat one frame. Where it has, the graph is solved without it.
     travel = np.ptp(breathing.of_frames(breathing.own, frames), axis=0)
     stuck = travel < _SUPPRESSED * travel[reference]
-    if weights.image and stuck.any():
+    if stuck.any():
         frames[:, stuck] = paths(0.0)[:, stuck]
     return as_acquired(frames, times)
 
@@ -135,18 +123,14 @@ def _vertices(breathing: Breathing, place: int, diaphragm: Diaphragm) -> Vertice
     )
 
 
-def motion_weights(first: Vertices, second: Vertices, weights: EdgeWeights) -> np.ndarray:
+def motion_weights(first: Vertices, second: Vertices) -> np.ndarray:
     """Equations 5.3, 5.4, 5.5 and 5.8, for every edge (first, second)."""
-    total = weights.phase * (1 - np.exp(-phase_gap(first.phases[:, None], second.phases))) / (1 - np.exp(-1))
-    total += weights.amplitude * (1 - np.exp(-((first.amplitudes[:, None] - second.amplitudes) ** 2)))
-    total += weights.height * (1 - np.exp(-((first.heights[:, None] - second.heights) ** 2)))
+    total = (1 - np.exp(-phase_gap(first.phases[:, None], second.phases))) / (1 - np.exp(-1))
+    total += 1 - np.exp(-((first.amplitudes[:, None] - second.amplitudes) ** 2))
+    total += 1 - np.exp(-((first.heights[:, None] - second.heights) ** 2))
     both = np.isfinite(first.descents[0] + second.descents[0])
     if both.any():
-        total += (
-            weights.diaphragm
-            * distance.cdist(first.descents[:, both], second.descents[:, both], "cityblock")
-            / both.sum()
-        )
+        total += distance.cdist(first.descents[:, both], second.descents[:, both], "cityblock") / both.sum()
     return total
 
 
@@ -158,11 +142,4 @@ def _from_reference(reference: Vertices, start: int, others: Vertices) -> np.nda
 
 def shortest_path(start: int, edges: Sequence[np.ndarray], tolls: Sequence[np.ndarray]) -> list[int]:
     """The vertex in each further layer, given the weights (from, to) between layers and the toll of each vertex."""
-    if not edges:
-        return []
-    costs, parents = edges[0][start] + tolls[0], []
-    for edge, toll in zip(edges[1:], tolls[1:], strict=True):
-        options = costs[:, None] + edge
-        parents.append(options.argmin(axis=0))
-        costs = options[parents[-1], np.arange(len(toll))] + toll
-    return traced_back(costs.argmin(), parents)
+    return cheapest_path([edges[0][start] + tolls[0], *tolls[1:]], edges[1:]) if edges else []

@@ -10,7 +10,7 @@ import numpy as np
 from motionmodel.progress import Progress
 from motionmodel.reconstruction.binning import bin_phases, mean_breath
 from motionmodel.reconstruction.breathing import Breathing
-from motionmodel.reconstruction.sorting import Sorting, Volumes, traced_back
+from motionmodel.reconstruction.sorting import Sorting, Volumes, cheapest_path
 
 SYNTHESIS_MM = 1.0
 """A slice is synthesised when its position has no frame this near the state of the volume."""
@@ -118,10 +118,6 @@ def _steadiest(misses_mm: np.ndarray, times_s: np.ndarray, step_s: float) -> np.
     """The cheapest path through ``misses_mm`` (volumes, frames), where leaving the flow of time has a price."""
     candidates = np.argsort(misses_mm, axis=1, kind="stable")[:, :_CANDIDATES]
     misses, times = np.take_along_axis(misses_mm, candidates, axis=1), times_s[candidates]
-    costs, parents = misses[0], []
-    for volume in range(1, len(misses)):
-        later = times[volume][:, None] - times[volume - 1]
-        options = costs + _JUMP_MM * ((later <= 0) | (later > 2.5 * step_s))
-        parents.append(options.argmin(axis=1))
-        costs = options.min(axis=1) + misses[volume]
-    return candidates[np.arange(len(misses)), traced_back(costs.argmin(), parents)]
+    gaps_s = times[1:, None, :] - times[:-1, :, None]
+    jumps = _JUMP_MM * ((gaps_s <= 0) | (gaps_s > 2.5 * step_s))
+    return candidates[np.arange(len(misses)), cheapest_path(misses, jumps)]

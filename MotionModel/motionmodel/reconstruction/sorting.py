@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -62,9 +61,14 @@ def phase_gap(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return np.abs((first - second + 0.5) % 1 - 0.5)
 
 
-def traced_back(last: Any, parents: Sequence[np.ndarray]) -> list[int]:
-    """A dynamic program's path, from its ``last`` choice and the best predecessor of each choice at each step."""
-    path = [int(last)]
+def cheapest_path(tolls: Sequence[np.ndarray] | np.ndarray, edges: Iterable[np.ndarray]) -> list[int]:
+    """The vertex in each layer, given the toll of each vertex and the weights (from, to) between layers (Viterbi)."""
+    costs, parents = tolls[0], []
+    for edge, toll in zip(edges, tolls[1:], strict=True):
+        options = costs[:, None] + edge
+        parents.append(options.argmin(axis=0))
+        costs = options.min(axis=0) + toll
+    path = [int(costs.argmin())]
     for parent in reversed(parents):
         path.append(int(parent[path[-1]]))
     return path[::-1]
