@@ -18,7 +18,6 @@ from motionmodel.io.tables import UntimedError, read_trace
 from motionmodel.io.transforms import is_transform_file, read_setup
 from motionmodel.progress import Progress, silent
 
-_ALWAYS = dict.fromkeys(("kind", "frames", "positions", "size", "spacing_mm", "interval_s"))
 _AXIAL_OR_UNKNOWN = "A file with no patient orientation also looks axial. State the plane if you know it."
 
 
@@ -33,24 +32,24 @@ def summarise(
 
         stored_as = modality(path)
     if (path / "states.safetensors").is_file() or (stored_as is None and _start(path)[7:10] == b'\0{"'):
-        return _ALWAYS | _stored(path)
+        return _stored(path)
     if stored_as in ("SEG", "RTSTRUCT") or name.endswith(".seg.nrrd"):
-        return _ALWAYS | _segmentation(path)
+        return _segmentation(path)
     is_plain_text = stored_as is None and name.endswith(".txt") and not _start(path).startswith(b"#Insight")
     if stored_as == "REG" or (stored_as is None and is_transform_file(path) and not is_plain_text):
-        return _ALWAYS | {"kind": "transform", "matrix": (read_setup(path).round(6) + 0.0).tolist()}
+        return {"kind": "transform", "matrix": (read_setup(path).round(6) + 0.0).tolist()}
     if stored_as is None and name.endswith((".json", ".fcsv")):
-        return _ALWAYS | _landmarks(path)
+        return _landmarks(path)
     if stored_as is None and name.endswith((".csv", ".tsv", ".txt", ".dat")):
         heads = {word for name in read_table(path).names or () for word in words(name)}
         is_points = "label" in heads and not heads & {"time", "frame"}
-        return _ALWAYS | (_landmarks(path) if is_points else _trace(path, time_unit, overrides.interval_s))
+        return _landmarks(path) if is_points else _trace(path, time_unit, overrides.interval_s)
     try:
         series = open_series(path, overrides, progress)
     except SeveralSeriesError as error:
-        return _ALWAYS | {"kind": "several", "series": {choice.name: choice.summary for choice in error.choices}}
+        return {"kind": "several", "series": {choice.name: choice.summary for choice in error.choices}}
     except FieldError as error:
-        return _ALWAYS | {"kind": "field"} | _extent(error.grid)
+        return {"kind": "field"} | _extent(error.grid)
     outline = series.outline()
     ambiguous = not (outline.images[0].is_oriented or "orientation" in outline.source.missing)
     return describe(outline) | {"notes": [*series.notes, *[_AXIAL_OR_UNKNOWN] * ambiguous]}

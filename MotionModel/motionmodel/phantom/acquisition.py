@@ -104,12 +104,11 @@ def acquire(
     protocol: Protocol,
     breaths: Sequence[Breath],
     noise: float = CINE_NOISE,
-    seed: int = 0,
     progress: Progress = silent,
 ) -> Acquisition:
     """Film ``patient``, who takes one of ``breaths`` at each of ``protocol.times_s``."""
     grids = protocol.grids(patient)
-    series = patient.cine(protocol.times_s, breaths, grids, noise, seed, lambda _, done: progress("Imaging", done))
+    series = patient.cine(protocol.times_s, breaths, grids, noise, progress=lambda _, done: progress("Imaging", done))
     target = patient.tumour.centroid
     displacements = np.array([patient.move(target, breath) for breath in breaths]) - patient.move(target, Breath())
     return Acquisition(series, displacements)

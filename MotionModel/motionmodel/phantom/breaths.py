@@ -18,6 +18,7 @@ DEPTH_LIMITS = (-1.0, 3.5)
 _TICK_S = 0.02
 _SHORTEST_PERIOD_S = 0.1
 _DEEP_BREATH = 1.9
+_HOLD_S = 10.0
 _COUGH_S = 1.4
 _MOST_DRIFT_MM = 20.0
 
@@ -57,7 +58,6 @@ def breathing(
     drift_mm_per_min: float = 0.0,
     deep_breaths_s: Sequence[float] = (),
     holds_s: Sequence[float] = (),
-    hold_length_s: float = 10.0,
     coughs_s: Sequence[float] = (),
 ) -> list[Breath]:
     """Free breathing at ``times_s``, from end-exhale at 0 s.
@@ -89,7 +89,7 @@ def breathing(
         knots.append((top, phase + 0.5, peak, floor * depth, chest))
         if holds and holds[0] <= start:
             holds.pop(0)
-            top += hold_length_s
+            top += _HOLD_S
             knots.append((top, phase + 0.5, 0.93 * peak, floor * depth, chest))
         knots.append((top + (1 - inhale_share) * length, phase + 1, peak, floor * depth, chest))
     table = np.array(knots)
