@@ -115,7 +115,8 @@ def write_slices(
     slope = _slope(slices)
     if modality == "CT" or slope != 1:
         dataset.RescaleSlope, dataset.RescaleIntercept = decimals((slope, 0))
-    dataset.update(_OF_MODALITY[modality] | dict(attributes or {}))
+    for keyword, value in (_OF_MODALITY[modality] | dict(attributes or {})).items():
+        setattr(dataset, keyword, value)
 
     folder.mkdir(parents=True, exist_ok=True)
     uids = []
