@@ -11,6 +11,7 @@ import qt
 from motionmodel.panels import controls
 from motionmodel.panels.first_run import SetUpLine
 from motionmodel.panels.host import Host
+from motionmodel.translation import tr as _
 
 
 class Panel(Protocol):
@@ -53,40 +54,48 @@ class Module:
 MODULES = (
     Module(
         name="MotionTrack",
-        title="Motion Track",
-        help="Shows how a breathing patient moves in 3D, now and a moment ahead, from a 2D cine (MRI or ultrasound). "
-        "Choose the cine and any 3D images, mark landmarks or a tumour, press <b>Track</b>, and play the result. "
-        "To try it without data, open the phantom patient in the <b>Sample Data</b> module.",
+        title=_("Motion Track"),
+        help=_(
+            "Shows how a breathing patient moves in 3D, now and a moment ahead, from a 2D cine (MRI or ultrasound). "
+            "Choose the cine and any 3D images, mark landmarks or a tumour, press <b>Track</b>, and play the result. "
+            "To try it without data, open the phantom patient in the <b>Sample Data</b> module."
+        ),
         panel="motionmodel.panels.track.panel:TrackPanel",
         logic="motionmodel.scene.logic.track:TrackLogic",
         self_test="motionmodel.panels.track.self_test:self_test",
     ),
     Module(
         name="MotionReconstruct",
-        title="Motion Reconstruct",
-        help="Makes a 4D image from MRI slices that were filmed one position after another in free breathing. "
-        "Open the slices, check the breathing that was found, press <b>Reconstruct</b>, compare the sorted slices "
-        "with the unsorted ones, and send the result to <b>Motion Track</b>.",
+        title=_("Motion Reconstruct"),
+        help=_(
+            "Makes a 4D image from MRI slices that were filmed one position after another in free breathing. "
+            "Open the slices, check the breathing that was found, press <b>Reconstruct</b>, compare the sorted slices "
+            "with the unsorted ones, and send the result to <b>Motion Track</b>."
+        ),
         panel="motionmodel.panels.reconstruct.panel:ReconstructPanel",
         logic="motionmodel.scene.logic.reconstruct:ReconstructLogic",
         self_test="motionmodel.panels.reconstruct.self_test:self_test",
     ),
     Module(
         name="MotionTrain",
-        title="Motion Train",
-        help="Trains the published networks on your own 4D images or on simulated patients, personalises one to the "
-        "patient in <b>Motion Track</b>, keeps the trained models, and compares any method with any other. "
-        "Motion Track's default method needs none of this.",
+        title=_("Motion Train"),
+        help=_(
+            "Trains the published networks on your own 4D images or on simulated patients, personalises one to the "
+            "patient in <b>Motion Track</b>, keeps the trained models, and compares any method with any other. "
+            "Motion Track's default method needs none of this."
+        ),
         panel="motionmodel.panels.train.panel:TrainPanel",
         logic="motionmodel.scene.logic.train:TrainLogic",
         self_test="motionmodel.panels.train.self_test:self_test",
     ),
     Module(
         name="MotionLessons",
-        title="Motion Lessons",
-        help="Seven guided lessons on a simulated patient, from how organs breathe to treatment margins. "
-        "Move the sliders, answer the question, and compare your answer with the truth. "
-        "The lessons have views of their own, leave your data alone, and need nothing to be installed.",
+        title=_("Motion Lessons"),
+        help=_(
+            "Seven guided lessons on a simulated patient, from how organs breathe to treatment margins. "
+            "Move the sliders, answer the question, and compare your answer with the truth. "
+            "The lessons have views of their own, leave your data alone, and need nothing to be installed."
+        ),
         panel="motionmodel.panels.lessons.panel:LessonsPanel",
         logic="motionmodel.scene.logic.lessons:LessonsLogic",
         self_test="motionmodel.panels.lessons.self_test:self_test",
@@ -94,7 +103,7 @@ MODULES = (
     ),
 )
 
-ACKNOWLEDGEMENT = (
+ACKNOWLEDGEMENT = _(
     "MotionModel is free software under the Apache 2.0 licence, built on 3D Slicer, PyTorch and SimpleITK. "
     "It is for research and teaching, and is not a medical device."
 )
