@@ -18,7 +18,7 @@ define system_packages
 	fi
 endef
 
-.PHONY: demo test lint benchmark figures test-slicer-5.10
+.PHONY: demo test lint benchmark figures test-desktop test-slicer-5.10
 
 demo: $(VENV)/.viewer
 	$(BIN)/motionmodel demo
@@ -26,6 +26,11 @@ demo: $(VENV)/.viewer
 # Each test process keeps to one thread, since there is a process for every core.
 test: lint
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 LP_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile
+
+# make test-desktop SLICER=/path/to/Slicer runs Testing/desktop in that Slicer. ONLY="-k lessons" chooses some.
+test-desktop:
+	$(call system_packages,xvfb xdotool)
+	$(PYTHON) -m Testing.desktop "$(SLICER)" $(ONLY)
 
 lint: $(VENV)/.test
 	$(BIN)/ruff check .

@@ -42,7 +42,7 @@ _WHEELS = {"PIP_PREFER_BINARY": "1", "PIP_ONLY_BINARY": "numba,llvmlite"}
 def missing(host: Host) -> list[str]:
     """The requirements that are not installed. Nothing is imported to find out."""
     private = [line for name, line in _private().items() if not (host.packages_folder() / name).is_dir()]
-    return [*_missing_from_slicer(), *private]
+    return [*missing_from_slicer(), *private]
 
 
 def _private() -> dict[str, str]:
@@ -51,7 +51,8 @@ def _private() -> dict[str, str]:
     return _WORKERS_OWN if on_intel_mac and not importlib.metadata.version("numpy").startswith("1.") else {}
 
 
-def _missing_from_slicer() -> list[str]:
+def missing_from_slicer() -> list[str]:
+    """The requirements that Slicer's own Python should have, and has not."""
     importlib.invalidate_caches()
     shared = (name for name in REQUIREMENTS if name not in _private())
     return [REQUIREMENTS[name] for name in shared if importlib.util.find_spec(name) is None]
@@ -59,13 +60,11 @@ def _missing_from_slicer() -> list[str]:
 
 def install(host: Host) -> None:
     """Install what is missing. The first step that fails stops the rest, with pip's reason in an `InputError`."""
-    wanted, torch = _missing_from_slicer(), REQUIREMENTS["torch"]
+    wanted, torch = missing_from_slicer(), REQUIREMENTS["torch"]
     with tempfile.TemporaryDirectory() as name:
-        log, constraints = Path(name, "pip.log"), Path(name, "constraints.txt")
-        constraints.write_text(_installed_versions(), encoding="utf-8")
+        log = Path(name, "pip.log")
         try:
-            # These reach the pip that the PyTorch extension runs, too. pip would split a plain path at its spaces.
-            with _environment(PIP_LOG=str(log), PIP_CONSTRAINT=constraints.as_uri(), **_WHEELS):
+            with versions_held(), _environment(PIP_LOG=str(log)):
                 if plain := [requirement for requirement in wanted if requirement != torch]:
                     host.install_packages(plain)
                 if torch in wanted:
@@ -82,10 +81,17 @@ def install(host: Host) -> None:
         raise InputError(f"The installation ended without {', '.join(absent)}. Restart Slicer and try again.")
 
 
-def _installed_versions() -> str:
+@contextmanager
+def versions_held() -> Iterator[None]:
+    """Keep any pip that starts in the block, such as the PyTorch extension's, from replacing an installed package."""
     # Of two copies, the one that Python imports comes first.
-    names = {found.name for found in importlib.metadata.distributions() if found.name}
-    return "".join(f"{name}=={importlib.metadata.version(name)}\n" for name in sorted(names))
+    names = sorted({found.name for found in importlib.metadata.distributions() if found.name})
+    with tempfile.TemporaryDirectory() as folder:
+        constraints = Path(folder, "constraints.txt")
+        constraints.write_text("".join(f"{name}=={importlib.metadata.version(name)}\n" for name in names), "utf-8")
+        # pip would split a plain path at its spaces.
+        with _environment(PIP_CONSTRAINT=constraints.as_uri(), **_WHEELS):
+            yield
 
 
 def _cause(log: Path, error: subprocess.CalledProcessError) -> str:
