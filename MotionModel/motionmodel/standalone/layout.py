@@ -39,6 +39,9 @@ class Views:
     def __getitem__(self, name: str) -> Any:
         return self._views[name]
 
+    def __contains__(self, name: str) -> bool:
+        return name in self._views
+
     def boxes(self) -> dict[str, Box]:
         """The views that the layout shows now, and their places."""
         boxes = _boxes_of(self.node.GetCurrentLayoutDescription() or "<layout/>")
@@ -88,6 +91,7 @@ def _boxes(element: ElementTree.Element, box: Box) -> Iterator[tuple[str, Box]]:
         return
     children = list(element)[:1] if element.get("type") == "tab" else list(element)
     axis = 1 if element.get("type") == "vertical" else 0
-    edges = np.linspace(box[axis], box[axis + 2], len(children) + 1).tolist()
+    sizes = np.cumsum([0, *(int(child.get("splitSize", 1)) for child in children)])
+    edges = np.interp(sizes, (0, max(sizes[-1], 1)), (box[axis], box[axis + 2])).tolist()
     for child, start, end in zip(children, edges, edges[1:], strict=False):
         yield from _boxes(child, (box[0], start, box[2], end) if axis else (start, box[1], end, box[3]))
