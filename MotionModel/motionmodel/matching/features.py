@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
+from scipy import ndimage
 
 from motionmodel.imaging import Grid
 
@@ -90,6 +91,18 @@ class Level:
 def working_grid(plane: Grid, spacing_mm: float) -> Grid:
     """``plane`` with pixels no smaller than ``spacing_mm``."""
     return plane.with_spacing(np.maximum(plane.spacing, spacing_mm))
+
+
+def robust_deviation(values: np.ndarray) -> float:
+    """The standard deviation about 0 of the bulk of ``values``."""
+    return float(np.median(np.abs(values))) / 0.6745
+
+
+def noise_deviation(pixels: np.ndarray) -> float:
+    """Of the white noise in the brighter half of a frame (j, i)."""
+    pixels = pixels.astype(np.float32, copy=False)
+    smooth = ndimage.uniform_filter(pixels, 5)
+    return robust_deviation(ndimage.laplace(pixels)[smooth >= np.median(smooth)]) / 20**0.5
 
 
 def is_blank(pixels: np.ndarray) -> bool:

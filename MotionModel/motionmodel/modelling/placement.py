@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from motionmodel.errors import InputError, check, give, omit
-from motionmodel.imaging import Series, Source, Volume
+from motionmodel.imaging import Grid, Series, Source, Volume
 from motionmodel.matching.features import working_grid
 from motionmodel.motion import PatientModel
 from motionmodel.progress import Progress, silent
@@ -18,6 +18,14 @@ _GIVE_SETUP = give("setup", "today's volume, a transform file or a DICOM registr
 
 def setup_without_model() -> InputError:
     return InputError("A set-up places a 3D model in the room.", give("model", "that model"), omit("setup"))
+
+
+def inverted_setup(name: str) -> InputError:
+    return InputError(
+        f"{name} fits the model clearly better with the inverse of the set-up than with the set-up as given.",
+        "invert the transform",
+        give("setup", "today's volume"),
+    )
 
 
 def _differ(first: str | None, second: str | None) -> bool:
@@ -31,6 +39,14 @@ def check_same_patient(first: Source, second: Source) -> None:
         )
 
 
+def overlaps(model: PatientModel, plane: Grid, setup: np.ndarray | None) -> bool:
+    """Whether enough of ``plane`` to track lies in the model's volume, once ``setup`` has placed that."""
+    placed = model.reference.grid if setup is None else model.reference.grid.transformed(setup)
+    coarse = working_grid(plane, 4.0)
+    inside = placed.contains(coarse.points(), margin_mm=2.0)
+    return bool(inside.mean() >= 0.5 or inside.sum() * coarse.spacing[:2].prod() >= _LEAST_OVERLAP_MM2)
+
+
 def check_placement(model: PatientModel, cine: Series, setup: np.ndarray | None) -> None:
     """Refuse a cine that is plainly another patient's, or not where the model is."""
     own, name = model.reference.source, cine.source.name
@@ -38,13 +54,14 @@ def check_placement(model: PatientModel, cine: Series, setup: np.ndarray | None)
     remedy = _GIVE_SETUP
     if setup is None and _differ(own.frame_of_reference, cine.source.frame_of_reference):
         raise InputError(f"{name} has another frame of reference than the model.", remedy)
-    placed = model.reference.grid if setup is None else model.reference.grid.transformed(setup)
-    for plane in cine.grids:
-        coarse = working_grid(plane, 4.0)
-        inside = placed.contains(coarse.points(), margin_mm=2.0)
-        if inside.mean() < 0.5 and inside.sum() * coarse.spacing[:2].prod() < _LEAST_OVERLAP_MM2:
-            remedy = remedy if setup is None else check("setup", "belongs to this model and this cine")
-            raise InputError(f"{name} lies outside the model's volume, so they do not share coordinates.", remedy)
+    if all(overlaps(model, plane, setup) for plane in cine.grids):
+        return
+    if setup is not None:
+        remedy = check("setup", "belongs to this model and this cine")
+        if all(overlaps(model, plane, np.linalg.inv(setup)) for plane in cine.grids):
+            cause = f"{name} lies outside the model's volume, but would lie inside it with the inverse of the set-up."
+            raise InputError(cause, "invert the transform", remedy)
+    raise InputError(f"{name} lies outside the model's volume, so they do not share coordinates.", remedy)
 
 
 def setup_from_volume(

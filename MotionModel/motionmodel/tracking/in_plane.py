@@ -11,6 +11,7 @@ from motionmodel.imaging import Frame, Grid, Volume
 from motionmodel.matching.features import is_blank
 from motionmodel.matching.lattice import lattice_for, load_loops
 from motionmodel.motion import Basis, MotionState, PatientModel, Prior
+from motionmodel.tracking.band_watch import BandWatch
 from motionmodel.tracking.estimator import ByPlane, Matched
 from motionmodel.tracking.plane_tracker import PlaneTracker
 from motionmodel.tracking.tuning import IN_PLANE, VERDICT
@@ -51,6 +52,7 @@ class InPlaneEstimator:
         self.model = model
         self.matched: Matched | None = None
         self._trackers = ByPlane(self._new_tracker)
+        self._bands = ByPlane(lambda _: BandWatch())
         self._spans: dict[PlaneTracker, slice] = {}
         load_loops()
 
@@ -63,10 +65,17 @@ class InPlaneEstimator:
         self._spans[tracker] = span
         return tracker
 
-    def estimate(self, frame: Frame) -> MotionState:
-        ok, match = (False, 0.0) if is_blank(frame.image.data) else self._trackers[frame.image.grid].follow(frame)
+    def _follow(self, frame: Frame) -> tuple[bool, float]:
+        tracker, bands = self._trackers[frame.image.grid], self._bands[frame.image.grid]
+        image = bands.removed_from(frame.image)
+        ok, match = tracker.follow(Frame(image, frame.time_s))
+        bands.note(ok)
         if ok:
-            self.matched = Matched(frame.image, self._trackers[frame.image.grid].reference)
+            self.matched = Matched(image, tracker.reference)
+        return ok, match
+
+    def estimate(self, frame: Frame) -> MotionState:
+        ok, match = (False, 0.0) if is_blank(frame.image.data) else self._follow(frame)
         coefficients, deviations = np.zeros((2, self.model.basis.size), np.float32)
         for tracker, span in self._spans.items():
             # Alternating planes are a frame behind each other, so the older one is carried on to now.

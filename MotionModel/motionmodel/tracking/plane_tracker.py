@@ -11,7 +11,7 @@ from motionmodel.matching.agreement import Agreement
 from motionmodel.matching.lattice import LatticeScale, LatticeStep
 from motionmodel.matching.surround import Surround, find_surround
 from motionmodel.tracking.tuning import IN_PLANE
-from motionmodel.tracking.verdict import Verdict
+from motionmodel.tracking.verdict import Verdict, chance_match
 
 
 class _KeyFrames:
@@ -79,6 +79,7 @@ class PlaneTracker:
         )
         self._coarse = LatticeScale(self._middle.level.grid, lattice, 4 * finest, IN_PLANE.stiffness, on_change=True)
         self._verdict = Verdict(IN_PLANE.most_fall)
+        self._chance_match = max(chance_match(plane), IN_PLANE.least_first_match)
         self._key_frames: _KeyFrames | None = None
         self.nodes, self.deviations, self.velocity = np.zeros((3, 2, *lattice.shape[1:]), np.float32)
         self.time_s = 0.0
@@ -106,7 +107,8 @@ class PlaneTracker:
         if fit is None or not self._verdict.would_trust(fit.agreement):
             fit = self._search(middle, fine, start)
         unvouched = not familiar and not self._verdict.usual and fit.agreement.match < IN_PLANE.least_first_match
-        if unvouched or not self._verdict.judge(fit.agreement):
+        strange = likeness.max() < IN_PLANE.strange_likeness and fit.agreement.match < self._chance_match
+        if unvouched or strange or not self._verdict.judge(fit.agreement):
             self.velocity = np.zeros_like(self.nodes)
             return False, fit.agreement.match
 

@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import fft
+from scipy.spatial.transform import Rotation
 
-from motionmodel.imaging import Grid, Volume
+from motionmodel.imaging import Grid, Volume, apply_affine
 from motionmodel.imaging.sampling import sample
 from motionmodel.matching.features import Level, working_grid
 from motionmodel.matching.slab import slab_around, visible_part
 from motionmodel.modelling.modes import SHIFT_MODES
-from motionmodel.motion import PatientModel
+from motionmodel.modelling.placement import overlaps
+from motionmodel.motion import Basis, PatientModel, Prior
 from motionmodel.tracking.slice_to_volume import MapEstimate, SliceToVolume
-from motionmodel.tracking.tuning import SETUP_SEARCH
+from motionmodel.tracking.tuning import GLOBAL_FIT, SETUP_SEARCH, VERDICT
+from motionmodel.tracking.verdict import Verdict, best_match, chance_match
 
 _THROUGH_PLANE_MM = np.arange(-SETUP_SEARCH.through_plane_mm, SETUP_SEARCH.through_plane_mm + 1, SETUP_SEARCH.layer_mm)
 
@@ -27,9 +30,14 @@ class SetupEstimate:
     edges: bool
     view: SliceToVolume
     fit: MapEstimate
+    chance: float
 
-    def beats(self, other: SetupEstimate) -> bool:
-        return 1 - self.fit.agreement.match < (1 - SETUP_SEARCH.least_gain) * (1 - other.fit.agreement.match)
+    @property
+    def is_plausible(self) -> bool:
+        return Verdict().would_trust(self.fit.agreement, self.chance)
+
+    def beats(self, other: SetupEstimate, least_gain: float = SETUP_SEARCH.least_gain) -> bool:
+        return 1 - self.fit.agreement.match < (1 - least_gain) * (1 - other.fit.agreement.match)
 
 
 def _shifted(setup: np.ndarray, shift: np.ndarray) -> np.ndarray:
@@ -75,15 +83,22 @@ def _in_model(image: Volume, setup: np.ndarray) -> Volume:
     return Volume(image.data, image.grid.transformed(np.linalg.inv(setup)))
 
 
+def stranger_match(model: PatientModel, image: Volume, setup: np.ndarray, edges: bool) -> float:
+    """The best match that ``image`` could reach if it were another patient's."""
+    plane, scale = _in_model(image, setup).grid, GLOBAL_FIT.levels[-1]
+    grid = working_grid(visible_part(plane, model.reference.grid), scale.spacing_mm)
+    ceiling = best_match(image.data[0], Level(plane, grid, scale.blur_mm, scale.window_mm))
+    return ceiling * chance_match(grid) - edges * VERDICT.chance_less_for_edges
+
+
 def _attempt(
     model: PatientModel, image: Volume, setup: np.ndarray, edges: bool, shift_mm: float = 0.0
 ) -> SetupEstimate:
     view = SliceToVolume(model, _in_model(image, setup).grid, edges)
     features = view.features(image.data[0])
     step = view.nearest_step(features)
-    return SetupEstimate(
-        setup, edges, view, view.fit(features, step, model.prior.path[step], SETUP_SEARCH.max_iterations, shift_mm)
-    )
+    fit = view.fit(features, step, model.prior.path[step], SETUP_SEARCH.max_iterations, shift_mm)
+    return SetupEstimate(setup, edges, view, fit, stranger_match(model, image, setup, edges))
 
 
 def _placed_or_shifted(
@@ -100,14 +115,69 @@ def _placed_or_shifted(
     return _attempt(model, image, _shifted(setup, shift), edges)
 
 
+def _with_turns(model: PatientModel, pivot: np.ndarray) -> PatientModel:
+    """``model`` with three last modes, which turn the whole patient by a degree about L, P and S through ``pivot``."""
+    grid, prior = model.basis.grid, model.prior
+    turns = np.stack([np.cross(axis, grid.points() - pivot) for axis in np.radians(np.eye(3))], -1, dtype=np.float32)
+    at_rest = np.append(prior.at_rest, [SETUP_SEARCH.turn_degrees] * 3)
+    return replace(
+        model,
+        basis=Basis(grid, np.concatenate([model.basis.modes, turns], -1)),
+        prior=Prior(prior.depths, np.pad(prior.path, ((0, 0), (0, 3))), at_rest, np.pad(prior.per_depth, (0, 3))),
+    )
+
+
+def _turned(model: PatientModel, image: Volume, found: SetupEstimate) -> SetupEstimate:
+    """``found``, or the patient turned from there if that is clearly better. The prior holds back an unseen turn."""
+    pivot, setup = visible_part(_in_model(image, found.setup).grid, model.reference.grid).centre, found.setup
+    turning = _with_turns(model, pivot)
+    for _ in range(SETUP_SEARCH.turn_rounds):
+        fit = _attempt(turning, image, setup, found.edges, shift_mm=3.0).fit
+        shift, degrees = fit.coefficients[:SHIFT_MODES], fit.coefficients[-3:]
+        deviations = np.linalg.norm(np.linalg.solve(fit.factor[-3:, -3:], degrees))
+        if setup is found.setup and deviations < SETUP_SEARCH.least_turn_deviations:
+            return found
+        back = np.eye(4)
+        back[:3, :3] = Rotation.from_rotvec(degrees, degrees=True).as_matrix()
+        back[:3, 3] = pivot - back[:3, :3] @ pivot + shift
+        setup = setup @ np.linalg.inv(back)
+        if np.linalg.norm(degrees) < SETUP_SEARCH.settled_degrees:
+            break
+    turned = _attempt(model, image, setup, found.edges)
+    return turned if turned.beats(found, least_gain=0.0) else found
+
+
 def search_setup(model: PatientModel, image: Volume, setup: np.ndarray) -> SetupEstimate:
     """The simplest account of a frame that no other clearly beats.
 
-    The patient lies as ``setup`` says, or shifted from there; the cine has the reference's contrast, or another.
+    The patient lies as ``setup`` says, or shifted or turned from there; the cine has the reference's contrast, or
+    another.
     """
     shift = _search(model, _in_model(image, setup))
-    plain = _placed_or_shifted(model, image, setup, shift, edges=False)
-    if plain.fit.agreement.match > SETUP_SEARCH.good_match:
-        return plain
-    by_edges = _placed_or_shifted(model, image, setup, shift, edges=True)
-    return max(plain, by_edges, key=lambda option: option.fit.agreement.match - option.fit.agreement.lost)
+    found = _placed_or_shifted(model, image, setup, shift, edges=False)
+    if found.fit.agreement.match <= SETUP_SEARCH.good_match:
+        by_edges = _placed_or_shifted(model, image, setup, shift, edges=True)
+        found = max(
+            found,
+            by_edges,
+            key=lambda option: (option.is_plausible, option.fit.agreement.match - option.fit.agreement.lost),
+        )
+    return _turned(model, image, found)
+
+
+def inverse_fits_better(model: PatientModel, image: Volume, given: np.ndarray, found: SetupEstimate) -> bool:
+    """Whether the patient plainly lies as the inverse of ``given`` says. ``found`` is the search from ``given``."""
+    inverse, points = np.linalg.inv(given), working_grid(image.grid, 20.0).points().reshape(-1, 3)
+
+    def apart_mm(first: np.ndarray, second: np.ndarray) -> float:
+        offsets = apply_affine(np.linalg.inv(first), points) - apply_affine(np.linalg.inv(second), points)
+        return float(np.linalg.norm(offsets, axis=1).mean())
+
+    span_mm = apart_mm(given, inverse)
+    if span_mm < SETUP_SEARCH.least_inverse_mm or not overlaps(model, image.grid, inverse):
+        return False
+    other = search_setup(model, image, inverse)
+    # A patient who lies where the model does is half way between the two, and is no sign of an inverse.
+    if apart_mm(other.setup, inverse) > SETUP_SEARCH.near_inverse * span_mm or found.beats(other):
+        return False
+    return other.is_plausible and other.beats(_attempt(model, image, given, other.edges))

@@ -51,6 +51,13 @@ class SetupSearchTuning:
     good_match: float = 0.8  # Above it, edges are not tried in place of brightness.
     max_iterations: int = 8
     rejected_frames: int = 3  # In a row, before the search is repeated.
+    # The rest are from the test bed's turned patients.
+    turn_degrees: float = 3.0  # The prior's deviation about each axis.
+    least_turn_deviations: float = 3.0  # Of the turn from none, by its covariance.
+    settled_degrees: float = 0.7
+    turn_rounds: int = 3
+    least_inverse_mm: float = 4.0  # How far apart a set-up and its inverse must put the frame, to be told apart.
+    near_inverse: float = 0.3  # Of that distance: how near to the inverse the patient must be found.
 
 
 @dataclass(frozen=True)
@@ -66,10 +73,29 @@ class AdaptationTuning:
 
 
 @dataclass(frozen=True)
+class VisibilityTuning:
+    """Whether a plane shows the depth of breath. From planes across the test bed's subjects and phantoms."""
+
+    spacing_mm: float = 3.0
+    edge_percentile: float = 85.0
+    least_area_mm2: float = 80.0  # Of moving edge: about that of a 10 mm sphere.
+    organ_percentile: float = 98.0
+    half_seen: float = 0.35
+    steepness: int = 6
+    mean_depth: float = 0.4  # Of free breathing, in breaths, as is the next.
+    depth_spread: float = 0.4
+
+
+@dataclass(frozen=True)
 class VerdictTuning:
     """Which frames are trusted. Matches are correlations. From the good and corrupted frames of ``phantom``."""
 
     least_match: float = 0.45
+    # What another patient's slice can reach, and less for each mm of width. From cropped real liver MRI.
+    chance: float = 0.92
+    chance_per_mm: float = 0.002
+    chance_less_for_edges: float = 0.25
+    most_fall_within_chance: float = 0.1
     least_share_of_usual: float = 0.75
     most_unmatched: float = 0.3  # Of the image.
     fall_per_depth: float = 0.2  # A model explains a deep breath less well: by this share for each breath of depth.
@@ -101,6 +127,7 @@ class InPlaneTuning:
     key_frames: int = 64
     same_likeness: float = 0.965  # Correlations of thumbnails, as is the next.
     familiar_likeness: float = 0.85
+    strange_likeness: float = 0.68  # A frame less like any before must match better than a stranger could.
     recall_width: float = 0.15
     refinement: float = 0.2  # How far a key frame's nodes move towards those of a frame that looks the same.
     # A node's variance in mm² is the sum that these weights make, over the information that the frame gives on it.
@@ -111,4 +138,4 @@ class InPlaneTuning:
 
 
 GLOBAL_FIT, SETUP_SEARCH, ADAPTATION = GlobalFitTuning(), SetupSearchTuning(), AdaptationTuning()
-VERDICT, IN_PLANE = VerdictTuning(), InPlaneTuning()
+VISIBILITY, VERDICT, IN_PLANE = VisibilityTuning(), VerdictTuning(), InPlaneTuning()

@@ -5,8 +5,24 @@ from __future__ import annotations
 from collections import deque
 from statistics import median
 
+import numpy as np
+
+from motionmodel.imaging import Grid
 from motionmodel.matching.agreement import Agreement
+from motionmodel.matching.features import Level, noise_deviation
 from motionmodel.tracking.tuning import VERDICT
+
+
+def chance_match(plane: Grid) -> float:
+    """The best match that another patient's slice reaches on ``plane``. The less it shows, the better anything fits."""
+    return VERDICT.chance - VERDICT.chance_per_mm * float(np.sqrt(plane.extent[:2].prod()))
+
+
+def best_match(pixels: np.ndarray, level: Level) -> float:
+    """The match that a frame's noise leaves to a perfect prediction, judged by adding as much noise again."""
+    noise = noise_deviation(pixels) * np.random.default_rng(0).standard_normal(pixels.shape)
+    likeness = np.corrcoef(level(pixels).ravel(), level(pixels + noise).ravel())[0, 1]
+    return float(np.sqrt(2 - 1 / likeness**2)) if likeness**2 > 0.5 else 0.0
 
 
 class Verdict:
@@ -30,14 +46,18 @@ class Verdict:
         deeper = min(max(depth - median(self._depths), 0.0), 1.0) if self._depths else 0.0
         return self.usual * (1 - VERDICT.fall_per_depth * deeper)
 
-    def would_trust(self, agreement: Agreement) -> bool:
+    def would_trust(self, agreement: Agreement, chance: float = 0.0) -> bool:
+        """A match no better than ``chance`` is trusted only if recent frames have led down to it."""
         share_of_usual = VERDICT.least_share_of_usual * self.usual_at(agreement.depth)
-        least = max(VERDICT.least_match, share_of_usual, min(self._recent, default=0.0) - self._most_fall)
+        lowest = min(self._recent, default=0.0)
+        if self._recent:
+            chance = min(chance, lowest - VERDICT.most_fall_within_chance)
+        least = max(VERDICT.least_match, share_of_usual, lowest - self._most_fall, chance)
         return agreement.match >= least and agreement.lost <= VERDICT.most_unmatched
 
-    def judge(self, agreement: Agreement) -> bool:
+    def judge(self, agreement: Agreement, chance: float = 0.0) -> bool:
         """``would_trust``, and remember the frame if so."""
-        trusted = self.would_trust(agreement)
+        trusted = self.would_trust(agreement, chance)
         if trusted:
             self._recent.append(agreement.match)
             self._depths.append(agreement.depth)
