@@ -116,7 +116,7 @@ def test_a_strangers_slices_are_untrusted_in_a_small_field_of_view(modelled):
 
 
 def test_a_fair_likeness_is_trusted_in_a_wide_field_of_view_but_not_in_a_small_one():
-    alike = tissue(0) + 0.9 * (tissue(1) - 100)
+    alike = tissue(0) + 0.65 * (tissue(1) - 100)
     wide, small = (follow(ModelEstimator(model()), [frame(plane(pixels=n), texture=alike)])[0][0] for n in (88, 24))
     assert small.match > 0.6
     assert (wide.ok, small.ok) == (True, False)
@@ -140,9 +140,9 @@ def test_an_inverted_setup_is_refused_at_every_frame(setup):
 @pytest.mark.parametrize("true_mm", [8, 11, 0])
 def test_a_setup_that_is_right_or_merely_off_is_not_called_inverted(true_mm):
     image = frame(plane(), 0.3, rigid(shift_mm=(0, true_mm, 0)))
-    (state,), *_ = follow(ModelEstimator(model(), rigid(shift_mm=(0, 8, 0))), [image])
+    (state,), positions, _ = follow(ModelEstimator(model(), rigid(shift_mm=(0, 8, 0))), [image])
     assert state.ok
-    assert state.setup[1, 3] == pytest.approx(true_mm, abs=0.7)
+    assert positions[0, :, 1] == pytest.approx(MARKS[:, 1] + true_mm, abs=0.7)
 
 
 def test_a_cine_that_only_the_inverse_puts_in_the_model_says_so():

@@ -132,7 +132,7 @@ def _candidates(pixels: np.ndarray, plane: Grid, levels: _Levels) -> list[_Strip
     widths = np.arange(max(round(_NARROWEST_MM / spacing), 1), min(round(_WIDEST_MM / spacing) + 1, 2 * half))
     falls, rises = np.maximum(-votes, 0), np.pad(np.maximum(votes, 0), ((0, 0), (0, widths[-1])))
     pairs = np.array([np.minimum(falls, rises[:, width : width + votes.shape[1]]) for width in widths])
-    strips = []
+    strips: list[_Strip] = []
     while len(strips) < _CANDIDATES and pairs.max() > 0:
         width, angle, low = map(int, np.unravel_index(pairs.argmax(), pairs.shape))
         high = low + widths[width]
