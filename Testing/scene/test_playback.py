@@ -207,7 +207,7 @@ def test_the_plot_marks_untrusted_frames_and_its_cursor_follows_playback(applica
 def test_ten_minutes_play_without_dense_volumes(application):
     count, short = 3000, studies.result()
     pick = np.arange(count) % len(short)
-    columns = {f.name: getattr(short.states, f.name) for f in fields(StateTable)}
+    columns = {f.name: getattr(short.states, f.name) for f in fields(StateTable) if f.name != "local"}
     columns = {name: v if name == "horizons_ms" else v[pick] for name, v in columns.items()}
     states = StateTable(**columns | {"times_s": 0.2 * np.arange(count)})
     thumbnail = patient().cine.images[0].resampled(patient().cine.grids[0].with_spacing(20.0))

@@ -61,7 +61,7 @@ def test_fit_finds_end_exhale_and_track_writes_the_documented_rows(study, cli, t
     given = ["--landmarks", study / "exhale.mrk.json", "--roi", study / "exhale.seg.nrrd", "--drawn-on-phase", 2]
     cli("track", study / "cine.seq.nrrd", "--model", study / "model", *given, "--horizon", 400, "--out", tmp_path)
     rows = rows_of(tmp_path)
-    assert list(rows[0]) == ["frame", "time_s", "horizon_ms", "label", "l", "p", "s", "radius95_mm", "ok"]
+    assert list(rows[0]) == ["frame", "time_s", "horizon_ms", "label", "l", "p", "s", "radius95_mm", "ok", "status"]
     assert len(rows) == FRAMES * 2 * (len(phantom().landmarks) + 1)
     assert {(row["horizon_ms"], row["ok"]) for row in rows} == {("0", "1"), ("400", "1")}
     assert tumour_error(tmp_path) < 2
@@ -154,8 +154,8 @@ def test_exported_volume_fields_and_mask_agree_with_the_truth(study, cli, tmp_pa
         ("track cine.seq.nrrd --landmarks exhale.seg.nrrd", "not a file of landmarks"),
         ("track cine.seq.nrrd --roi exhale.mrk.json", "give it as the landmarks"),
         ("track cine.seq.nrrd --horizon 0.4", "give 400"),
-        ("track cine.seq.nrrd --interval 250", "give 0.25"),
-        ("forecast cine.seq.nrrd --horizon 400", "track --horizon"),
+        ("track cine.seq.nrrd --interval 250", "Give 0.25"),
+        ("forecast cine.seq.nrrd --horizon 400", "forecast a cine with `track`"),
         ("track cine.seq.nrrd --horizon 1500", "0 to 1000"),
         ("track cine.seq.nrrd --setup inhale.nrrd", "--model"),
         ("track inhale.nrrd", "not a cine"),

@@ -161,7 +161,7 @@ def test_the_edge_of_an_ultrasound_cone_does_not_hold_tissue_back():
 def test_a_cine_that_is_plainly_elsewhere_or_anothers_is_refused():
     image = cine().images[0]
     away = replace(image, grid=image.grid.cropped((0, 0, 200), image.grid.size))
-    with pytest.raises(InputError, match=r"do not share coordinates.*--setup"):
+    with pytest.raises(InputError, match=r"do not share coordinates.*`setup`"):
         track(Series([away]), model())
 
     known = replace(model(), reference=replace(model().reference, source=Source(patient="a", frame_of_reference="a")))

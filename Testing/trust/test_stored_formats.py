@@ -51,6 +51,6 @@ def test_a_scene_opens_with_its_settings_and_its_correction(application):
 )
 def test_a_newer_version_is_refused_by_name(tmp_path, name, read):
     arrays, description = read_arrays(VERSION_1 / name, "")
-    write_arrays(tmp_path / name, arrays, description | {"version": 2})
-    with pytest.raises(InputError, match=f"{name}.*version 2"):
+    write_arrays(tmp_path / name, arrays, description | {"version": 3})
+    with pytest.raises(InputError, match=f"{name}.*version 3"):
         read(tmp_path / name)

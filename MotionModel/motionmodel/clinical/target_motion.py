@@ -215,7 +215,7 @@ def _backward(result: TrackedMotion, measured: Measured) -> Backward:
 
     def backward(frame: int, points: np.ndarray) -> np.ndarray:
         own = apply_affine(np.linalg.solve(states.setups[frame], place), points).astype(np.float32)
-        breathing = result.model.basis.displacement(own[None], states.coefficients[frame, :1])[0]
+        breathing = result.model.displacement(result.state(frame), own)
         return (own + breathing - points) @ measured.projection
 
     return backward

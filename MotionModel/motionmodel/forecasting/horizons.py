@@ -9,6 +9,7 @@ from typing import Protocol, runtime_checkable
 import numpy as np
 
 from motionmodel.forecasting.forecaster import Forecaster, check_horizons
+from motionmodel.forecasting.tuning import FORECAST
 from motionmodel.motion import MotionState, PatientModel, StateTable, TrackedMotion
 
 
@@ -31,22 +32,33 @@ class StateForecaster:
         ahead = [horizon / 1000 for horizon in self.horizons_ms if horizon]
         check_horizons([0.0, *ahead])
         self._predictor = predictor if ahead else None
-        self._forecaster = Forecaster(ahead, amplitude=model.prior.breath) if ahead and not predictor else None
+        self._ahead_s, self._breath = ahead, model.prior.breath
+        self._forecaster: Forecaster | None = None
 
     def update(self, now: MotionState) -> list[MotionState]:
         if self._predictor:
             return [now, *self._predictor.ahead(self.horizons_ms[1:])]
-        if self._forecaster is None:
+        if not self._ahead_s:
             return [now]
-        forecast = self._forecaster.update(now.time_s, now.coefficients, now.ok)
-        deviations = np.sqrt(forecast.deviations**2 + now.deviations**2)
-        return [
-            now,
-            *(
-                MotionState(now.time_s, horizon, values, now.factor, spread, now.setup, now.ok, now.match)
-                for horizon, values, spread in zip(self.horizons_ms[1:], forecast.values, deviations, strict=True)
-            ),
-        ]
+        # A target's own path is forecast beside the coefficients, since it may move alone.
+        size, local = len(now.coefficients), now.local
+        channels = np.concatenate([now.coefficients, local.positions.ravel()]) if local else now.coefficients
+        if self._forecaster is None:
+            amplitude = np.concatenate([self._breath, np.full(len(channels) - size, FORECAST.target_breath_mm)])
+            self._forecaster = Forecaster(self._ahead_s, amplitude)
+        forecast = self._forecaster.update(now.time_s, channels, now.ok)
+        states = [now]
+        for horizon, values, errors in zip(self.horizons_ms[1:], forecast.values, forecast.deviations, strict=True):
+            ahead = local and replace(
+                local,
+                positions=values[size:].reshape(-1, 3),
+                variances=local.variances + (errors[size:] ** 2).reshape(-1, 3).sum(axis=1),
+            )
+            deviations = np.hypot(errors[:size], now.deviations)
+            states.append(
+                replace(now, horizon_ms=horizon, coefficients=values[:size], deviations=deviations, local=ahead)
+            )
+        return states
 
 
 def with_horizons(result: TrackedMotion, horizons_ms: Iterable[float]) -> TrackedMotion:
@@ -54,8 +66,8 @@ def with_horizons(result: TrackedMotion, horizons_ms: Iterable[float]) -> Tracke
 
     If it has them all, they are kept. Otherwise the ``Forecaster`` makes them, whatever the method was.
     """
-    forecaster, basis = StateForecaster(result.model, horizons_ms), result.model.basis
-    table = StateTable.empty(len(result), forecaster.horizons_ms, basis.size, basis.rank)
+    forecaster = StateForecaster(result.model, horizons_ms)
+    table = StateTable.empty(len(result), forecaster.horizons_ms, result.state(0))
     tracked = set(forecaster.horizons_ms) <= set(result.states.horizons_ms.tolist())
     kept = [result.horizon_index(horizon) for horizon in forecaster.horizons_ms] if tracked else [0]
     for frame in range(len(result)):

@@ -23,6 +23,7 @@ class ForecastTuning:
     most_learned: float = 2.0  # In spreads.
     most_stretch: float = 0.07
     first_breath_s: float = 4.0  # The learned parts fade in over it.
+    target_breath_mm: float = 6.0  # How far a target is expected to move along each axis, before any has been seen.
     warm_up_s: float = 8.0
     first_errors_s: float = 1.0
     # Coughs, jumps and breaks in the samples.

@@ -235,11 +235,11 @@ def union(name: str, shapes: Iterable[Shape], grid: Grid) -> Shape:
 
 
 @lru_cache(maxsize=16)
-def _on_fine_voxels(roi: Roi) -> tuple[Volume, np.ndarray]:
-    """A region's mask, and some of the points in it."""
+def _on_fine_voxels(roi: Roi) -> tuple[Volume, np.ndarray, int]:
+    """A region's mask, some of the points in it, and how many pieces it has."""
     fine = Shape.of(roi).roi()
     inside = fine.points()
-    return fine.cropped().mask, inside[:: max(1, len(inside) // 2000)]
+    return fine.cropped().mask, inside[:: max(1, len(inside) // 2000)], ndimage.label(fine.mask.data)[1]
 
 
 def carried(roi: Roi, there: PointMap, back: PointMap) -> Roi:
@@ -247,7 +247,7 @@ def carried(roi: Roi, there: PointMap, back: PointMap) -> Roi:
 
     It is on fine voxels, so that its place is not rounded to those of a coarse image.
     """
-    own, inside = _on_fine_voxels(roi)
+    own, inside, own_pieces = _on_fine_voxels(roi)
     index = own.grid.to_index(there(inside))
     start, size = np.floor(index.min(axis=0)) - 3, np.ceil(np.ptp(index, axis=0)) + 8
     if own.grid.is_slice:
@@ -255,7 +255,11 @@ def carried(roi: Roi, there: PointMap, back: PointMap) -> Roi:
     grid = own.grid.cropped(start, size)
     share = own.sample(back(grid.points().reshape(-1, 3))).reshape(grid.shape)
     # A region of a few voxels must not vanish between the new voxel centres.
-    return Roi(roi.name, Volume((share >= min(0.5, max(share.max(), 1e-6))).astype(np.uint8), grid))
+    pieces, count = ndimage.label(share >= min(0.5, max(share.max(), 1e-6)), np.ones((3, 3, 3)))
+    # Motion makes no new piece, but where a DVF folds it leads a second place back into the region.
+    kept = np.zeros(count + 1, np.uint8)
+    kept[1 + np.argsort(-np.bincount(pieces.ravel())[1:])[:own_pieces]] = 1
+    return Roi(roi.name, Volume(kept[pieces], grid))
 
 
 def spread(points: np.ndarray, count: int) -> np.ndarray:

@@ -20,6 +20,7 @@ from motionmodel.io.tables import as_text, write_table
 from motionmodel.motion import TrackedMotion, Trajectories
 from motionmodel.motion.arrays import pack_result, unpack_result
 from motionmodel.motion.breathing import breathing_statistics, setup_shifts
+from motionmodel.motion.local import STATUSES
 
 _STATES = "states.safetensors"
 RESULT_FILES = ("landmarks.csv", "frames.csv", "summary.json", _STATES)
@@ -27,18 +28,19 @@ RESULT_FILES = ("landmarks.csv", "frames.csv", "summary.json", _STATES)
 
 def _write_landmarks(path: Path, horizons: Sequence[Trajectories]) -> None:
     """An hour has millions of rows. Those of one frame differ only in their numbers, so they are filled in at once."""
-    blank, places = io.StringIO(), count(3)
+    blank, places = io.StringIO(), count(2 + len(horizons[0].labels))
     for paths in horizons:
-        for label in paths.labels:
+        for number, label in enumerate(paths.labels):
             text = str(as_text(label)).replace("{", "{{").replace("}", "}}")
             figures = [f"{{{next(places)}:z.3f}}" for _ in range(4)]
-            csv.writer(blank).writerow(["{0}", "{1}", f"{paths.horizon_ms:.15g}", text, *figures, "{2}"])
+            csv.writer(blank).writerow(["{0}", "{1}", f"{paths.horizon_ms:.15g}", text, *figures, f"{{{2 + number}}}"])
     fill, now = blank.getvalue().format, horizons[0]
+    verdicts = np.char.add(np.where(now.target_ok, "1,", "0,"), now.status)
     with path.open("w", encoding="utf-8", newline="") as file:
-        file.write("frame,time_s,horizon_ms,label,l,p,s,radius95_mm,ok\r\n")
-        for frame, (time_s, ok) in enumerate(zip(now.times_s.round(6).tolist(), now.ok.tolist(), strict=True)):
+        file.write("frame,time_s,horizon_ms,label,l,p,s,radius95_mm,ok,status\r\n")
+        for frame, time_s in enumerate(now.times_s.round(6).tolist()):
             numbers = [np.column_stack([paths.positions[frame], paths.radii95_mm[frame]]) for paths in horizons]
-            file.write(fill(str(frame), str(time_s), str(int(ok)), *np.ravel(numbers).tolist()))
+            file.write(fill(str(frame), str(time_s), *verdicts[frame].tolist(), *np.ravel(numbers).tolist()))
 
 
 def _frame_rows(result: TrackedMotion) -> Iterator[tuple]:
@@ -59,11 +61,14 @@ def _degrees(rotation: np.ndarray) -> np.ndarray:
 def summarise(result: TrackedMotion, now: Trajectories) -> dict[str, object]:
     """What was tracked and from what, with set-up, drift and breathing apart. ``now`` is at horizon 0."""
     shifts = setup_shifts(result)
-    breathing = now.positions - shifts[:, None]
+    breathing, trusted, status = now.positions - shifts[:, None], now.target_ok, now.status
 
-    def statistics(path: np.ndarray) -> dict[str, object]:
+    def statistics(target: int) -> dict[str, object]:
         return {
-            name: _rounded(value) for name, value in asdict(breathing_statistics(now.times_s, path, now.ok)).items()
+            name: _rounded(value)
+            for name, value in asdict(
+                breathing_statistics(now.times_s, breathing[:, target], trusted[:, target])
+            ).items()
         }
 
     return {
@@ -80,7 +85,10 @@ def summarise(result: TrackedMotion, now: Trajectories) -> dict[str, object]:
             "shift_lps_mm": _rounded(shifts[-1]),
             "rotation_degrees": _rounded(_degrees(result.states.setups[-1, :3, :3])),
         },
-        "breathing": {label: statistics(breathing[:, n]) for n, label in enumerate(now.labels)},
+        "breathing": {label: statistics(n) for n, label in enumerate(now.labels)},
+        "status": {
+            label: {name: int((status[:, n] == name).sum()) for name in STATUSES} for n, label in enumerate(now.labels)
+        },
     }
 
 

@@ -65,7 +65,7 @@ class OneSliceLesson(Lesson):
         room = self._scanner
         frame = Frame(room.patient.image(room.plane, breath), 0.0)
         state = room.estimator().estimate(frame)
-        positions, radii = self._targets.locate([state])
+        positions, radii, _ = self._targets.locate([state])
         truth = room.patient.move(self._points, breath)
         lengths = [*np.linalg.norm([truth - self._points, truth - positions[0]], axis=-1), radii[0]]
         return frame, state, np.reshape(lengths, (3, len(_OFFSETS_MM), -1)).mean(axis=-1)

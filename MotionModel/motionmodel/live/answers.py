@@ -14,12 +14,15 @@ TAKEN = "another client is sending the images"
 
 @dataclass(frozen=True, eq=False)
 class LiveAnswer:
-    """Where the targets are ``horizon_ms`` after a frame was acquired, or else a ``problem`` and no position at all.
+    """Where the targets are ``horizon_ms`` after a frame was acquired, or else a ``problem``.
+
+    A lost target is a problem, and has NaN for its position. Any other problem leaves no position at all.
 
     Attributes:
         stamp_s: The frame's timestamp, in seconds since 1970; or, with no frame, when this was said.
         positions: (targets, 3) in LPS mm.
         age_ms: How old the frame was when it was answered.
+        status: ``measured``, ``inferred`` or ``lost``, for each target.
         image: The frame, for those who asked for images.
     """
 
@@ -32,6 +35,7 @@ class LiveAnswer:
     age_ms: float = 0.0
     statement: str = field(default="", repr=False)
     image: Volume | None = field(default=None, repr=False)
+    status: tuple[str, ...] = field(default=(), repr=False)
 
     @property
     def valid(self) -> bool:

@@ -14,6 +14,7 @@ from motionmodel.live.answers import LiveAnswer
 from motionmodel.methods.cine import check_annotations
 from motionmodel.methods.table import METHODS, TrackingInputs, make_estimator
 from motionmodel.modelling.placement import check_placement
+from motionmodel.motion.local import LOST
 from motionmodel.progress import silent
 from motionmodel.tracking.tracker import Tracker, Update
 
@@ -117,7 +118,20 @@ class Feed:
         ahead_ms, horizons = self.timing.ahead_ms(age_ms), [state.horizon_ms for state in update.states]
         shares = [np.interp(ahead_ms, horizons, row) for row in np.eye(len(horizons))]
         then = np.tensordot(shares, values, 1)
-        return LiveAnswer(stamp_s, "", self.labels, then[:, :3], then[:, 3], ahead_ms, age_ms, self._statement)
+        lost = update.statuses[0] == LOST
+        then[lost, :3] = np.nan
+        problem = f"lost: {lost.sum()} target(s), such as {self.labels[lost.argmax()]!r}" if lost.any() else ""
+        return LiveAnswer(
+            stamp_s,
+            problem,
+            self.labels,
+            then[:, :3],
+            then[:, 3],
+            ahead_ms,
+            age_ms,
+            self._statement,
+            status=tuple(update.status),
+        )
 
     def _tracker_for(self, image: Volume) -> Tracker:
         request = self._request
@@ -144,5 +158,5 @@ class Feed:
             for frames in cine.positions:
                 any(estimator.estimate(Frame(cine.images[frame], 0.0)).ok for frame in frames)
         self._statement = self._statement or estimator.model.statement
-        self._tracker = Tracker(estimator, request.landmarks, request.rois, self.timing.horizons_ms)
+        self._tracker = Tracker(estimator, request.landmarks, request.rois, self.timing.horizons_ms, request.drawings)
         self._planes = cine.grids

@@ -135,17 +135,18 @@ def device_names(labels: Sequence[str]) -> list[str]:
 
 
 def pack_answer(answer: LiveAnswer, coordinates: str) -> bytes:
-    """A transform for each target and the details, if the answer is valid; and last, the status."""
+    """A transform for each target that has a position, and the details; and last, the status."""
     text = "valid" if answer.valid else f"invalid: {answer.problem}"
     # pyigtl 0.3 fails on any text that is not ASCII.
     status = StringMessage(text.encode("ascii", "backslashreplace").decode(), answer.stamp_s, STATUS)
-    if not answer.valid:
+    if not answer.valid and not answer.labels:
         return status.pack()
     devices, messages = device_names(answer.labels), []
     for device, position in zip(devices, answer.positions * _SIGNS[coordinates], strict=True):
         matrix = np.eye(4)
         matrix[:3, 3] = position
-        messages.append(TransformMessage(matrix, answer.stamp_s, device))
+        if np.isfinite(position).all():
+            messages.append(TransformMessage(matrix, answer.stamp_s, device))
     details = {
         "coordinates": coordinates,
         "horizon_ms": round(answer.horizon_ms, 1),
@@ -153,6 +154,7 @@ def pack_answer(answer: LiveAnswer, coordinates: str) -> bytes:
         "devices": devices,
         "labels": answer.labels,
         "radius95_mm": answer.radii95_mm.astype(float).round(3).tolist(),
+        "status": answer.status,
         "measured_and_assumed": answer.statement,
     }
     messages += [StringMessage(json.dumps(details), answer.stamp_s, DETAILS), status]
@@ -178,15 +180,21 @@ class AnswerReader:
         image = unpack_image(parts[IMAGE]) if IMAGE in parts and parts[IMAGE].kind == "IMAGE" else None
         answer = LiveAnswer(status.timestamp, image=image)
         if status.string != "valid":
-            return replace(answer, problem=status.string.removeprefix("invalid: ") or "no reason was given")
+            answer = replace(answer, problem=status.string.removeprefix("invalid: ") or "no reason was given")
+            if DETAILS not in parts:
+                return answer
         try:
             details = json.loads(parts[DETAILS].unpacked().string)
-            positions = np.reshape([parts[device].unpacked().matrix[:3, 3] for device in details["devices"]], (-1, 3))
+            positions = np.full((len(details["devices"]), 3), np.nan)
+            for number, device in enumerate(details["devices"]):
+                if answer.valid or device in parts:
+                    positions[number] = parts[device].unpacked().matrix[:3, 3]
             return replace(
                 answer,
                 labels=tuple(details["labels"]),
                 positions=positions * _SIGNS[details["coordinates"]],
                 radii95_mm=np.array(details["radius95_mm"]),
+                status=tuple(details["status"]),
                 horizon_ms=details["horizon_ms"],
                 age_ms=details["age_ms"],
                 statement=details["measured_and_assumed"],

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from motionmodel.errors import InputError, give, omit, run
-from motionmodel.imaging import Landmarks, Roi, Series
+from motionmodel.imaging import Frame, Landmarks, Roi, Series
 from motionmodel.matching.features import is_blank
 from motionmodel.methods.table import DEFAULT, METHODS, TrackingInputs, make_estimator
 from motionmodel.motion import PatientModel, StateTable, TrackedMotion
@@ -23,6 +23,7 @@ from motionmodel.tracking.tracker import Tracker, Update
 
 _MOST_PLANES_WITHOUT_MODEL = 3
 _UNSTATED = "This motion comes from the user's own estimator, which does not say what it measures and what it assumes."
+_LONG_AGO_S = -1e6
 _EDGE_MM = 5.0
 _OFF_PLANE_MM = 150.0
 
@@ -53,10 +54,13 @@ def default_estimator(request: TrackingInputs) -> Estimator:
             give("model", "a 3D model"),
             run("reconstruct", "first sort it"),
         )
-    reference = next((image for image in cine.images if not is_blank(image.data)), None)
+    reference = request.reference or next((image for image in cine.images if not is_blank(image.data)), None)
     if reference is None:
         raise InputError(f"Every frame of {name} is blank. Export the cine again.")
-    return InPlaneEstimator(in_plane_model(reference, cine.grids))
+    estimator = InPlaneEstimator(in_plane_model(reference, cine.grids))
+    if request.reference:
+        estimator.estimate(Frame(reference, _LONG_AGO_S))
+    return estimator
 
 
 def check_annotations(model: PatientModel, cine: Series, landmarks: Landmarks, rois: Sequence[Roi]) -> None:
@@ -128,13 +132,14 @@ def _follow(
 ) -> TrackedMotion:
     cine, model, landmarks, rois = request.cine, estimator.model, request.landmarks, tuple(request.rois)
     check_annotations(model, cine, landmarks, rois)
-    tracker = Tracker(estimator, landmarks if on_frame else Landmarks(), rois if on_frame else (), horizons_ms)
-    table = StateTable.empty(len(cine), tracker.horizons_ms, model.basis.size, model.basis.rank)
+    tracker, table = Tracker(estimator, landmarks, rois, horizons_ms, request.drawings), None
     for index, frame in enumerate(cine.frames()):
         request.progress("Tracking", index / len(cine))
         started = time.perf_counter()
         update = tracker.update(frame)
         if on_frame:
             on_frame(update, time.perf_counter() - started)
+        table = table or StateTable.empty(len(cine), tracker.horizons_ms, update.states[0])
         table.put(index, update.states)
+    assert table is not None
     return TrackedMotion(model, table, tuple(cine.grids), landmarks, rois)

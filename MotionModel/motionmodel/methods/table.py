@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import pkgutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -11,12 +11,13 @@ from typing import Literal
 import numpy as np
 
 from motionmodel.errors import InputError, give, omit, run
-from motionmodel.imaging import Landmarks, Roi, Series
+from motionmodel.imaging import Landmarks, Roi, Series, Volume
 from motionmodel.modelling.placement import check_placement, setup_without_model
 from motionmodel.motion import PatientModel
 from motionmodel.networks.catalogue import NETWORKS, Entry
 from motionmodel.progress import Progress, silent
 from motionmodel.tracking.estimator import Estimator
+from motionmodel.tracking.local.views import Drawing
 
 DEFAULT = "default"
 
@@ -26,7 +27,8 @@ class TrackingInputs:
     """What a method's factory is given.
 
     ``cine`` is there for its planes, its name and its first frame: an estimator may look at no frame early.
-    ``setup`` is a rigid 4×4 matrix from the model to the room. The annotations lie on the reference.
+    ``setup`` is a rigid 4×4 matrix from the model to the room. The annotations lie on the reference. With no
+    model that is the first frame, or the frame ``reference``. ``drawings`` are as ``Tracker`` takes them.
     """
 
     cine: Series
@@ -39,6 +41,8 @@ class TrackingInputs:
     correct: bool = False
     device: str | None = None
     progress: Progress = silent
+    reference: Volume | None = None
+    drawings: Mapping[str, Drawing] | None = None
 
     @property
     def placement(self) -> np.ndarray:

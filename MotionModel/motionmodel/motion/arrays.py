@@ -10,10 +10,14 @@ import numpy as np
 from motionmodel.errors import InputError, run
 from motionmodel.imaging import Grid, Landmarks, Roi, Source, Volume
 from motionmodel.motion.basis import Basis
+from motionmodel.motion.local import LocalMotion, TargetLayout
 from motionmodel.motion.model import PatientModel, Prior
 from motionmodel.motion.result import StateTable, TrackedMotion
 
-FORMAT_VERSION = 1
+VERSIONS = {"model": 1, "result": 2}
+"""Version 2 of a result may also hold a ``LocalMotion``."""
+
+_NESTED: dict[str, type] = {"local": LocalMotion, "layout": TargetLayout}
 
 Arrays = dict[str, np.ndarray]
 Description = dict[str, Any]
@@ -27,12 +31,22 @@ def _grid(description: Description) -> Grid:
     return Grid(tuple(description["size"]), np.array(description["affine"], np.float64))
 
 
-def _arrays_of(record: Prior | StateTable, prefix: str) -> Arrays:
-    return {f"{prefix}.{field.name}": getattr(record, field.name) for field in fields(record)}
+def _arrays_of(record: Any, prefix: str) -> Arrays:
+    arrays: Arrays = {}
+    for field in fields(record):
+        value, name = getattr(record, field.name), f"{prefix}.{field.name}"
+        arrays |= {} if value is None else {name: value} if field.name not in _NESTED else _arrays_of(value, name)
+    return arrays
 
 
 def _record(kind: type, arrays: Arrays, prefix: str) -> Any:
-    return kind(*(arrays[f"{prefix}.{field.name}"] for field in fields(kind)))
+    def part(name: str) -> Any:
+        key = f"{prefix}.{name}"
+        if name not in _NESTED:
+            return arrays[key]
+        return _record(_NESTED[name], arrays, key) if any(other.startswith(f"{key}.") for other in arrays) else None
+
+    return kind(*(part(field.name) for field in fields(kind)))
 
 
 def pack_model(model: PatientModel) -> tuple[Arrays, Description]:
@@ -46,7 +60,7 @@ def pack_model(model: PatientModel) -> tuple[Arrays, Description]:
         **_arrays_of(model.prior, "prior"),
     }
     return arrays, {
-        "version": FORMAT_VERSION,
+        "version": VERSIONS["model"],
         "content": "model",
         "evidence": model.evidence,
         "reference_grid": _describe_grid(model.reference.grid),
@@ -63,10 +77,10 @@ def pack_model(model: PatientModel) -> tuple[Arrays, Description]:
 
 def unpack_model(arrays: Arrays, description: Description, name: str) -> PatientModel:
     """The model in a packed model or result. ``name`` is what messages call it."""
-    if description["version"] > FORMAT_VERSION:
+    if description["version"] > (newest := VERSIONS[description["content"]]):
         raise InputError(
             f"{name} has format version {description['version']}, and this MotionModel reads up to "
-            f"{FORMAT_VERSION}. Update MotionModel."
+            f"{newest}. Update MotionModel."
         )
     modality, patient, room = (description[key] for key in ("modality", "patient", "frame_of_reference"))
     source = Source(name, modality, patient, room, frozenset(description["missing"]))
@@ -88,6 +102,7 @@ def pack_result(result: TrackedMotion) -> tuple[Arrays, Description]:
     rois = [roi.cropped() for roi in result.rois]
     arrays |= _arrays_of(result.states, "states") | {f"roi.{n}": roi.mask.data for n, roi in enumerate(rois)}
     return arrays, description | {
+        "version": VERSIONS["result"],
         "content": "result",
         "method": result.method,
         "image_corrected": result.image_corrected,

@@ -13,6 +13,7 @@ from motionmodel.imaging.sampling import sample
 from motionmodel.motion.basis import lattice_axes
 from motionmodel.motion.model import Prior
 from motionmodel.motion.result import TrackedMotion
+from motionmodel.motion.targets import rows_in
 
 _LENGTHS_MM = np.array([30.0, 90.0])
 _SHARES = np.array([0.25, 0.75])
@@ -27,6 +28,7 @@ _MOST_SHARED = 8.0
 _AT_REST = 0.15
 """An error at rest, as a share of the error in a full breath."""
 _NOISE = 0.02
+_STEPS = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,8 +102,23 @@ def _with_modes(result: TrackedMotion, added: np.ndarray, depths: np.ndarray) ->
         phases=extended(model.phases, prior.depth(model.phases)),
     )
     coefficients, deviations = extended(states.coefficients, depths), extended(states.deviations, 0.0, 0.0)
-    states = replace(states, coefficients=coefficients, deviations=deviations, factors=factors)
+    local = states.local
+    if local and len(local.layout.points):  # The targets that were measured move with the tissue.
+        positions, amounts = local.positions, np.stack([np.ones_like(depths), depths], axis=-1)
+        for _ in range(_STEPS):
+            moved = local.positions - np.einsum("fhtcm,fhm->fhtc", sample(added, basis.grid, positions), amounts)
+            positions = (0.3 * positions + 0.7 * moved).astype(np.float32)
+        local = replace(local, positions=positions)
+    states = replace(states, coefficients=coefficients, deviations=deviations, factors=factors, local=local)
     return replace(result, model=model, states=states)
+
+
+def _miss(result: TrackedMotion, correction: Correction, place: np.ndarray) -> np.ndarray:
+    """What the displacement at ``place``, in the model's own space, lacks."""
+    state, point = result.state(correction.frame), correction.reference_point
+    if state.local and (row := rows_in(state.local.layout, point[None], np.zeros(1))[0]) >= 0:
+        return state.local.positions[row] + point - state.local.layout.points[row] - place
+    return point - place - result.model.displacement(state, place[None])[0]
 
 
 def corrected(result: TrackedMotion, corrections: Sequence[Correction]) -> TrackedMotion:
@@ -116,8 +133,7 @@ def corrected(result: TrackedMotion, corrections: Sequence[Correction]) -> Track
     depths = np.column_stack([result.depths(horizon) for horizon in states.horizons_ms])
     frames = [correction.frame for correction in corrections]
     places = np.array([apply_affine(np.linalg.inv(states.setups[c.frame]), c.position) for c in corrections])
-    origins = places + basis.displacement(places[:, None], states.coefficients[frames, 0])[:, 0]
-    misses = np.array([correction.reference_point for correction in corrections]) - origins
+    misses = np.array([_miss(result, correction, place) for correction, place in zip(corrections, places, strict=True)])
     if len(basis.lattices) == 1:  # A cine alone knows nothing through its plane.
         axes = lattice_axes(basis.lattices[0])
         misses = misses @ axes @ axes.T

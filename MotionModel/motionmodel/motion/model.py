@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
@@ -13,6 +14,7 @@ from motionmodel.imaging.reprs import short_repr
 from motionmodel.imaging.sampling import sample, smooth
 from motionmodel.imaging.shapes import carried
 from motionmodel.motion.basis import Basis
+from motionmodel.motion.local import LocalMotion, LocalResidual, variance
 from motionmodel.motion.state import MotionState
 
 Evidence = Literal["4d", "pair", "volume", "cine"]
@@ -28,8 +30,9 @@ _STATEMENTS: dict[Evidence, str] = {
 }
 
 _NODE_BREATH_MM = 8.0
+_RESIDUAL_SPACING_MM = 2.0
 _NEIGHBOURHOOD_MM = 12.0
-_RADIUS95_PER_RMS = 1.9
+RADIUS95_PER_RMS = 1.9
 """A Gaussian error has 95% of its mass within 1.96 RMS along a line, and within 1.61 RMS if it is round."""
 
 
@@ -39,6 +42,12 @@ def _placed(own: BackwardField, setup: np.ndarray) -> BackwardField:
         return own
     back = apply_affine((np.eye(4) - setup).astype(np.float32), own.grid.points())
     return BackwardField(own.vectors + back, own.grid.transformed(setup))
+
+
+def local_of(states: Sequence[MotionState]) -> LocalMotion | None:
+    """What the states' frames showed at the targets, stacked."""
+    found = [state.local for state in states if state.local]
+    return LocalMotion.stacked(found) if found else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,24 +133,71 @@ class PatientModel:
         return _STATEMENTS[self.evidence]
 
     @cached_property
+    def breath(self) -> BackwardField:
+        """The usual breath, from depth 0 to 1. A cine alone has none."""
+        return self.own_field(self.prior.at(1.0) - self.prior.at(0.0))
+
+    @cached_property
     def sliding(self) -> Volume:
         """How much the usual breath differs between neighbouring places, as a share of its size.
 
         It is near 0 inside an organ or the body wall, and about 0.5 where one slides past the other.
         """
-        breath, grid = self.own_field(self.prior.at(1.0) - self.prior.at(0.0)).vectors, self.basis.grid
+        breath, grid = self.breath.vectors, self.basis.grid
         squares = np.einsum("...c,...c", breath, breath)
         mean = smooth(breath, grid, _NEIGHBOURHOOD_MM)
         variance = smooth(squares, grid, _NEIGHBOURHOOD_MM) - np.einsum("...c,...c", mean, mean)
         return Volume(np.sqrt(np.maximum(variance, 0) / (np.percentile(squares, 95) + 1e-6), dtype=np.float32), grid)
 
-    def radius95(
-        self, points: np.ndarray, modes: np.ndarray, depths: np.ndarray, factors: np.ndarray, deviations: np.ndarray
-    ) -> np.ndarray:
-        """The radius in mm (states, n) that holds the truth 95% of the time; see ``Basis.variance``."""
-        floor = sample(self.unexplained, self.basis.grid, points)
-        variance = self.basis.variance(points, modes, factors, deviations)
-        return _RADIUS95_PER_RMS * np.sqrt(variance + floor[..., 0] + floor[..., 1] * depths[:, None] ** 2)
+    def own_variance(self, points: np.ndarray, modes: np.ndarray, states: Sequence[MotionState]) -> np.ndarray:
+        """The squared error in mm² (states, n) that the model expects of itself at ``points`` (states, n, 3).
+
+        ``modes`` is ``basis.modes_at(points)``.
+        """
+        coefficients, factors, deviations = (
+            np.array([getattr(state, name) for state in states], np.float32)
+            for name in ("coefficients", "factor", "deviations")
+        )
+        floor, depths = sample(self.unexplained, self.basis.grid, points), self.prior.depth(coefficients)
+        return (
+            self.basis.variance(points, modes, factors, deviations)
+            + floor[..., 0]
+            + floor[..., 1] * depths[:, None] ** 2
+        )
+
+    def radius95(self, points: np.ndarray, modes: np.ndarray, states: Sequence[MotionState]) -> np.ndarray:
+        """The radius in mm that holds the truth 95% of the time, for points that are inferred; see ``own_variance``."""
+        own = self.own_variance(points, modes, states)
+        if local := local_of(states):
+            residual, distances = self.residual(states), local.distances(points)
+            nearby = residual.squares_near(points) if residual else np.zeros_like(own)
+            own = np.maximum(variance(local.blind_spots, own, distances, nearby), own * [[not s.ok] for s in states])
+        return RADIUS95_PER_RMS * np.sqrt(own)
+
+    def residual(self, states: Sequence[MotionState]) -> LocalResidual | None:
+        """What must be added to the basis's displacement for the targets to be where they were found, if any were."""
+        if not (local := local_of(states)) or not len(local.layout.points):
+            return None
+        origins, anchors, reaches = local.anchors()
+        own = self.basis.displacement(anchors, np.array([state.coefficients for state in states], np.float32))
+        return LocalResidual(anchors, (origins - anchors - own).astype(np.float32), reaches, self.breath.at(anchors))
+
+    def residual_at(self, residual: LocalResidual | None, points: np.ndarray) -> np.ndarray:
+        """A ``residual`` at ``points`` (states, n, 3) of the model's own space."""
+        total = np.zeros(points.shape, np.float32)
+        if residual and len(reached := residual.reached(points)):
+            total[:, reached] = residual.at(points[:, reached], self.breath.at(points[:, reached]))
+        return total
+
+    def displacement(self, state: MotionState, points: np.ndarray) -> np.ndarray:
+        """From ``points`` (n, 3) of the model's own space to the reference, without set-up."""
+        own = self.basis.displacement(points[None], state.coefficients[None])
+        return (own + self.residual_at(self.residual([state]), points[None]))[0]
+
+    def _with_residual(self, own: BackwardField, state: MotionState) -> BackwardField:
+        if residual := self.residual([state]):
+            own.vectors[:] += self.residual_at(residual, own.grid.points().reshape(1, -1, 3)).reshape(own.vectors.shape)
+        return own
 
     def own_field(self, coefficients: np.ndarray) -> BackwardField:
         """The breathing alone, without set-up, in the model's coordinates."""
@@ -153,12 +209,33 @@ class PatientModel:
         It lies on ``grid`` in the room, or by default on the basis's own coarse grid, placed there.
         """
         within = grid.transformed(np.linalg.inv(state.setup)) if grid else None
-        field = _placed(self.basis.field(state.coefficients, within), state.setup)
+        own = self.basis.field(state.coefficients, within)
+        if within and state.local and len(state.local.positions):  # An outline has finer detail than the basis.
+            own = own.on(
+                within.cropped(
+                    -np.sign(np.array(within.size) - 1), within.size + 2 * np.sign(np.array(within.size) - 1)
+                ).with_spacing(np.maximum(within.spacing, _RESIDUAL_SPACING_MM))
+            )
+        field = _placed(self._with_residual(own, state), state.setup)
         return field.on(grid) if grid else field
+
+    def to_reference(self, state: MotionState, points: np.ndarray) -> np.ndarray:
+        """Where ``points`` (..., 3) of the room lie on the reference."""
+        own = apply_affine(np.linalg.inv(state.setup), points)
+        return own + self.displacement(state, own.reshape(-1, 3)).reshape(own.shape)
+
+    def from_reference(self, state: MotionState, points: np.ndarray) -> np.ndarray:
+        """Where ``points`` (n, 3) of the reference are in the room, to within the basis's grid."""
+        own = self.own_field(state.coefficients)
+        places = own.unmap(points)
+        if state.local and (residual := self.residual([state])):
+            start = places + self.residual_at(residual.reversed(state.local.anchors()[0][None]), points[None])[0]
+            places = self._with_residual(own, state).unmap(points, start)
+        return apply_affine(state.setup, places)
 
     def passing_field(self, state: MotionState) -> BackwardField:
         """``field``, for a caller that wants one for every frame; see ``Basis.passing_field``."""
-        return _placed(self.basis.passing_field(state.coefficients), state.setup)
+        return _placed(self._with_residual(self.basis.passing_field(state.coefficients), state), state.setup)
 
     def volume(self, state: MotionState, grid: Grid | None = None) -> Volume:
         """The predicted, synthetic image on ``grid`` in the room: by default the reference's grid, placed there."""
@@ -166,10 +243,10 @@ class PatientModel:
 
     def uncertainty(self, state: MotionState) -> Volume:
         """The 95% radius in mm, throughout the room."""
-        grid, depth = self.basis.grid, self.prior.depth(state.coefficients[None])
+        grid = self.basis.grid
         points = grid.points().reshape(1, -1, 3)
         modes = self.basis.modes.reshape(*points.shape, self.basis.rank)
-        radius = self.radius95(points, modes, depth, state.factor[None], state.deviations[None])
+        radius = self.radius95(points, modes, [state])
         return Volume(radius.reshape(grid.shape).astype(np.float32), grid.transformed(state.setup))
 
     def jacobian(self, state: MotionState) -> Volume:
@@ -180,5 +257,9 @@ class PatientModel:
 
     def move_roi(self, state: MotionState, roi: Roi) -> Roi:
         """Where a region of the reference is in the room."""
-        field = self.field(state)
-        return carried(roi, field.unmap, field.map)
+
+        def back(points: np.ndarray) -> np.ndarray:
+            return self.field(state, Grid.around(points, _RESIDUAL_SPACING_MM, axes)).map(points)
+
+        axes = np.linalg.qr(roi.mask.grid.direction)[0]
+        return carried(roi, lambda points: self.from_reference(state, points), back)

@@ -13,10 +13,12 @@ import numpy as np
 from motionmodel.errors import InputError
 from motionmodel.imaging import Grid, Landmarks, Roi
 from motionmodel.imaging.reprs import short_repr
+from motionmodel.motion.local import ARRAYS, INFERRED, LOST, STATUSES, LocalMotion
 from motionmodel.motion.model import PatientModel
 from motionmodel.motion.state import MotionState
-from motionmodel.motion.targets import Targets
+from motionmodel.motion.targets import Located, Targets
 
+_BY_HORIZON = ("positions", "variances")
 _FRAMES_AT_ONCE = 1024
 _MOST_VALUES_IN_MEMORY = 50_000_000
 
@@ -39,6 +41,7 @@ class StateTable:
         coefficients, deviations: (frames, horizons, size); the deviations are float16.
         factors: (frames, rank (rank + 1) / 2) float16, the upper triangles.
         setups: (frames, 4, 4)
+        local: Each array leads with frames, and ``positions`` and ``variances`` then with horizons.
     """
 
     times_s: np.ndarray
@@ -49,10 +52,17 @@ class StateTable:
     setups: np.ndarray
     ok: np.ndarray
     match: np.ndarray
+    local: LocalMotion | None = None
     __repr__ = short_repr
 
     @classmethod
-    def empty(cls, frames: int, horizons_ms: Sequence[float], size: int, rank: int) -> StateTable:
+    def empty(cls, frames: int, horizons_ms: Sequence[float], like: MotionState) -> StateTable:
+        """Room for states of the same sizes as ``like``."""
+        size, rank, local = len(like.coefficients), len(like.factor), like.local
+        if local:
+            leading = {name: (frames, len(horizons_ms))[: 1 + (name in _BY_HORIZON)] for name in ARRAYS}
+            arrays = ((leading[name], getattr(local, name)) for name in ARRAYS)
+            local = LocalMotion(local.layout, *(_zeros((*lead, *array.shape), array.dtype) for lead, array in arrays))
         return cls(
             times_s=np.zeros(frames),
             horizons_ms=np.array(horizons_ms, np.float64),
@@ -62,6 +72,7 @@ class StateTable:
             setups=np.zeros((frames, 4, 4)),
             ok=np.zeros(frames, bool),
             match=np.zeros(frames, np.float32),
+            local=local,
         )
 
     @cached_property
@@ -76,10 +87,18 @@ class StateTable:
         self.setups[frame], self.factors[frame] = now.setup, now.factor[self._triangle]
         for horizon, state in enumerate(states):
             self.coefficients[frame, horizon], self.deviations[frame, horizon] = state.coefficients, state.deviations
+            for name in (_BY_HORIZON if horizon else ARRAYS) if self.local else ():
+                getattr(self.local, name)[(frame, horizon) if name in _BY_HORIZON else frame] = getattr(
+                    state.local, name
+                )
 
     def get(self, frame: int, horizon: int) -> MotionState:
         factor = np.zeros(self._triangle.shape, np.float32)
         factor[self._triangle] = self.factors[frame]
+        local = self.local and LocalMotion(
+            self.local.layout,
+            *(getattr(self.local, n)[(frame, horizon) if n in _BY_HORIZON else frame] for n in ARRAYS),
+        )
         return MotionState(
             float(self.times_s[frame]),
             float(self.horizons_ms[horizon]),
@@ -89,6 +108,7 @@ class StateTable:
             self.setups[frame],
             bool(self.ok[frame]),
             float(self.match[frame]),
+            local,
         )
 
 
@@ -96,7 +116,8 @@ class StateTable:
 class Trajectories:
     """Where targets are at ``times_s + horizon_ms``, given the frames up to ``times_s``.
 
-    ``positions`` is (frames, targets, 3) in LPS mm, ``radii95_mm`` is (frames, targets) and ``ok`` is (frames,).
+    ``positions`` is (frames, targets, 3) in LPS mm, ``radii95_mm`` is (frames, targets), and ``ok`` (frames,) is
+    False where the frame is untrusted or any target is lost. ``statuses`` (frames, targets) index ``STATUSES``.
     """
 
     labels: tuple[str, ...]
@@ -105,7 +126,24 @@ class Trajectories:
     positions: np.ndarray
     radii95_mm: np.ndarray
     ok: np.ndarray
+    statuses: np.ndarray | None = None
     __repr__ = short_repr
+
+    @classmethod
+    def of(cls, labels: tuple[str, ...], states: StateTable, horizon_ms: float, found: Located) -> Trajectories:
+        ok = states.ok & (found.statuses != LOST).all(axis=1)
+        return cls(labels, states.times_s, horizon_ms, found.positions, found.radii95_mm, ok, found.statuses)
+
+    @property
+    def status(self) -> np.ndarray:
+        """(frames, targets) ``measured``, ``inferred`` or ``lost``. Every target of an untrusted frame is lost."""
+        unsaid = np.where(self.ok, INFERRED, LOST)[:, None].repeat(len(self.labels), axis=1)
+        return np.array(STATUSES)[unsaid if self.statuses is None else self.statuses]
+
+    @property
+    def target_ok(self) -> np.ndarray:
+        """(frames, targets) whether each target's own position can be trusted."""
+        return self.status != STATUSES[LOST]
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,7 +151,7 @@ class TrackedMotion:
     """A model and its state in every frame of a cine.
 
     ``landmarks`` and ``rois`` lie on the model's reference. ``planes`` are the cine's grids, in the room.
-    ``dataclasses.replace`` gives the same motion with other annotations; nothing needs tracking again.
+    ``dataclasses.replace`` gives the same motion with other annotations, which are inferred from the DVF.
     """
 
     model: PatientModel
@@ -149,11 +187,10 @@ class TrackedMotion:
     def trajectories(self, horizon_ms: float = 0.0) -> Trajectories:
         """Of the landmarks, then of each region's centroid."""
         targets, horizon = Targets(self.model, self.landmarks, self.rois), self.horizon_index(horizon_ms)
-        positions, radii = np.empty((len(self), len(targets.labels), 3)), np.empty((len(self), len(targets.labels)))
-        for first in range(0, len(self), _FRAMES_AT_ONCE):
-            frames = range(first, min(first + _FRAMES_AT_ONCE, len(self)))
-            positions[frames], radii[frames] = targets.locate([self.states.get(frame, horizon) for frame in frames])
-        return Trajectories(targets.labels, self.states.times_s, horizon_ms, positions, radii, self.states.ok)
+        runs = (range(first, min(first + _FRAMES_AT_ONCE, len(self))) for first in range(0, len(self), _FRAMES_AT_ONCE))
+        parts = [targets.locate([self.states.get(frame, horizon) for frame in frames]) for frames in runs]
+        found = Located(*map(np.concatenate, zip(*parts, strict=True)))
+        return Trajectories.of(targets.labels, self.states, horizon_ms, found)
 
     def depths(self, horizon_ms: float = 0.0) -> np.ndarray:
         """The depth of breath in each frame: 0 is the reference.

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from motionmodel.imaging.reprs import short_repr
+from motionmodel.motion.local import LocalMotion
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +24,7 @@ class MotionState:
         setup: 4×4 rigid matrix that places the model in the room.
         ok: False if the frame could not be trusted, so that the state is only carried on from earlier ones.
         match: How well the model explains the frame, as a correlation.
+        local: What the frame showed at the targets, if the method looked.
     """
 
     time_s: float
@@ -33,6 +35,7 @@ class MotionState:
     setup: np.ndarray
     ok: bool
     match: float
+    local: LocalMotion | None = None
     __repr__ = short_repr
 
     @property

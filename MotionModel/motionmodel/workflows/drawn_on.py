@@ -7,14 +7,19 @@ reference may be assumed.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
 
 from motionmodel.errors import InputError, give, omit
 from motionmodel.imaging import Grid, Landmarks, Roi, Source, Volume
 from motionmodel.io.annotations import read_landmarks, read_rois
 from motionmodel.io.images import NO_OVERRIDES, Overrides, read_series, require_geometry
+from motionmodel.matching.features import is_blank
+from motionmodel.tracking.local.views import Drawing
 from motionmodel.workflows.propagation import AnnotationMapper, FrameOrigin, Origin, PhaseOrigin
 
 
@@ -82,19 +87,61 @@ def origin_by_grid(mask: Volume, planes: Sequence[Grid], volumes: Sequence[Sourc
     return FrameOrigin(0) if any(map(mask.grid.matches, planes)) else None
 
 
-def read_annotations(
-    given: Annotations, mapper: AnnotationMapper, overrides: Overrides = NO_OVERRIDES
-) -> tuple[Landmarks, list[Roi]]:
-    """The annotations, on the reference. Landmarks name no image, so they go with regions drawn on the cine."""
-    geometry = replace(overrides, interval_s=None, series=None)
+def _drawn_groups(
+    given: Annotations, mapper: AnnotationMapper, geometry: Overrides
+) -> Iterator[tuple[Path | None, Origin, Landmarks, list[Roi]]]:
+    """The annotations by the image they were drawn on. Landmarks name none, so they go with regions on the cine."""
     landmarks = read_landmarks(given.landmarks) if given.landmarks else Landmarks()
     rois = read_rois(given.roi, geometry) if given.roi else []
     if not (len(landmarks) or rois):
-        return landmarks, rois
+        return
     named = named_origin(given, mapper, geometry)
     own = origin_in_file(given.roi, rois, mapper) if given.roi and named is None else named
     if own is named or isinstance(own, FrameOrigin):
-        return mapper.carry(given.landmarks or given.roi, own, landmarks, rois)
+        yield given.landmarks or given.roi, own, landmarks, rois
+        return
     if len(landmarks):
-        landmarks = mapper.carry(given.landmarks, None, landmarks)[0]
-    return landmarks, mapper.carry(given.roi, own, rois=rois)[1]
+        yield given.landmarks, None, landmarks, []
+    yield given.roi, own, Landmarks(), rois
+
+
+class Marked(NamedTuple):
+    """Annotations on the reference, with the ``reference`` and ``drawings`` of ``TrackingInputs``."""
+
+    landmarks: Landmarks
+    rois: list[Roi]
+    reference: Volume | None
+    drawings: dict[str, Drawing]
+
+
+def read_annotations(
+    files: Sequence[Annotations], mapper: AnnotationMapper, overrides: Overrides = NO_OVERRIDES
+) -> Marked:
+    """With no model, the frame that was drawn on first is the reference, since the user has seen that it is good."""
+    geometry = replace(overrides, interval_s=None, series=None)
+    groups = [group for given in files for group in _drawn_groups(given, mapper, geometry)]
+    origins = [origin for _, origin, _, _ in groups]
+    if (
+        mapper.model is None
+        and origins
+        and None not in origins
+        and isinstance(first := origins[0], FrameOrigin)
+        and first.images is None
+    ):
+        mapper = replace(mapper, reference=mapper.cine[first.index])
+    labels: list[str] = []
+    drawings: dict[str, Drawing] = {}
+    points, regions = [np.empty((0, 3))], []
+    for name, origin, landmarks, rois in groups:
+        frame = (origin.images or mapper.cine)[origin.index] if isinstance(origin, FrameOrigin) else None
+        if frame is not None and is_blank(frame.data):
+            raise InputError(f"{name} was drawn on a blank frame.", "draw it on another frame")
+        is_reference = mapper.reference is not None and origin == origins[0]
+        if way := None if is_reference else mapper.propagation(name, origin):
+            drawn = [*zip(landmarks.labels, landmarks.points, strict=True), *((roi.name, roi) for roi in rois)]
+            drawings |= {label: Drawing(frame, shape, way.there) for label, shape in drawn} if frame else {}
+            landmarks, rois = way.carry(landmarks, rois)
+        labels += landmarks.labels
+        points.append(landmarks.points)
+        regions += rois
+    return Marked(Landmarks(tuple(labels), np.vstack(points)), regions, mapper.reference, drawings)

@@ -62,11 +62,14 @@ def _only_roi(result: TrackedMotion, kind: str) -> Roi:
 
 
 def _trackrad(result: TrackedMotion, horizon_ms: float, folder: Path) -> None:
-    mask, plane = _only_roi(result, "trackrad").cropped().mask, result.planes[0]
+    roi, plane = _only_roi(result, "trackrad"), result.planes[0]
     if len(result.planes) > 1:
         raise InputError("trackrad labels are for a cine of one plane. Export masks instead.")
-    fields = (result.model.field(result.state(frame, horizon_ms)) for frame in range(len(result)))
-    write_trackrad_labels(folder / TRACKRAD_OUTPUT, [Volume(f.pull(mask, plane).data >= 0.5, plane) for f in fields])
+    pixels, labels = plane.points(), []
+    for frame in range(len(result)):
+        mask = result.model.move_roi(result.state(frame, horizon_ms), roi).mask
+        labels.append(Volume(mask.sample(pixels) >= 0.5, plane))
+    write_trackrad_labels(folder / TRACKRAD_OUTPUT, labels)
 
 
 def _slicertrack(result: TrackedMotion, horizon_ms: float, folder: Path) -> None:

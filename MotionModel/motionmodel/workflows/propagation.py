@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import islice
 
 import numpy as np
@@ -12,7 +13,7 @@ from motionmodel.errors import InputError, give
 from motionmodel.imaging import Frame, Landmarks, Roi, Series, Volume, apply_affine
 from motionmodel.imaging.annotations import PointMap
 from motionmodel.imaging.shapes import carried
-from motionmodel.methods.cine import estimator_for
+from motionmodel.methods.table import TrackingInputs, make_estimator
 from motionmodel.modelling.placement import setup_from_volume
 from motionmodel.motion import MotionState, PatientModel, TrackedMotion
 from motionmodel.progress import Progress, part_of, silent
@@ -44,6 +45,10 @@ class Propagation:
     there: PointMap
     back: PointMap
 
+    def carry(self, landmarks: Landmarks, rois: Sequence[Roi]) -> tuple[Landmarks, list[Roi]]:
+        moved = Landmarks(landmarks.labels, self.there(landmarks.points))
+        return moved, [carried(roi, self.there, self.back) for roi in rois]
+
 
 @dataclass(frozen=True, eq=False)
 class AnnotationMapper:
@@ -52,6 +57,7 @@ class AnnotationMapper:
     Attributes:
         phases: The volumes that the model was fitted to, if they are at hand.
         result: The tracked ``cine``, if there is one yet. Otherwise frames are tracked as far as they are needed.
+        reference: With no model, the frame that is the reference, if not the first.
     """
 
     model: PatientModel | None
@@ -61,14 +67,14 @@ class AnnotationMapper:
     result: TrackedMotion | None = None
     device: str | None = None
     progress: Progress = silent
+    reference: Volume | None = None
 
     def carry(
         self, name: object, origin: Origin, landmarks: Landmarks = Landmarks(), rois: Sequence[Roi] = ()
     ) -> tuple[Landmarks, list[Roi]]:
         """The annotations on the reference. ``name`` is what messages call them."""
-        if (way := self.propagation(name, origin)) is None:
-            return landmarks, list(rois)
-        return Landmarks(landmarks.labels, way.there(landmarks.points)), [carried(r, way.there, way.back) for r in rois]
+        way = self.propagation(name, origin)
+        return way.carry(landmarks, rois) if way else (landmarks, list(rois))
 
     def propagation(self, name: object, origin: Origin) -> Propagation | None:
         """None if ``origin`` is the reference. Where nothing says, it is that only if the user chose the reference."""
@@ -119,12 +125,11 @@ class AnnotationMapper:
                 f"{name} was drawn on frame {origin.index}, which is untrusted, so it cannot be placed.",
                 "draw it on another frame",
             )
-        dvf = model.field(state)
-        return Propagation(dvf.map, dvf.unmap)
+        return Propagation(partial(model.to_reference, state), partial(model.from_reference, state))
 
     def _tracked(self, origin: FrameOrigin) -> tuple[PatientModel, MotionState]:
         cine, drawn_on = self.cine, origin.images or self.cine
-        estimator = estimator_for(cine, self.model, self.setup)
+        estimator = make_estimator(TrackingInputs(cine, self.model, self.setup, reference=self.reference))
         images: Iterable[Volume] = islice(drawn_on.images, origin.index + 1)
         if not estimator.model.is_3d and drawn_on is not cine:
             if not any(plane.matches(drawn_on.images[origin.index].grid) for plane in cine.grids):

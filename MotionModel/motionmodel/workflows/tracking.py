@@ -19,6 +19,7 @@ from motionmodel.methods.table import DEFAULT, TrackingInputs, check_inputs
 from motionmodel.modelling.placement import read_placement
 from motionmodel.motion import TrackedMotion, Trajectories
 from motionmodel.motion.breathing import setup_shift
+from motionmodel.motion.targets import Located
 from motionmodel.progress import Progress, silent
 from motionmodel.tracking.tracker import Update
 from motionmodel.workflows.drawn_on import Annotations, read_annotations
@@ -31,12 +32,14 @@ class TrackingFiles:
 
     Attributes:
         model: Without one, motion is in-plane.
+        more_annotations: Those that were drawn on other images.
         setup: Today's volume, a transform file or a DICOM registration.
         method, weights, correct: As in ``motionmodel.track``.
     """
 
     model: Path | None = None
     annotations: Annotations = Annotations()
+    more_annotations: tuple[Annotations, ...] = ()
     setup: Path | None = None
     method: str = DEFAULT
     weights: Path | None = None
@@ -93,9 +96,20 @@ def read_inputs(files: TrackingFiles, cine: Path | None, progress: Progress = si
         raise InputError("Live frames cannot have been drawn on.", *remedies[: 1 if model else 2])
     setup = read_placement(model, files.setup, room, files.device, progress)
     mapper = AnnotationMapper(model, frames, setup, device=files.device, progress=progress)
-    landmarks, rois = read_annotations(given, mapper, files.overrides)
+    landmarks, rois, reference, drawings = read_annotations([given, *files.more_annotations], mapper, files.overrides)
     return TrackingInputs(
-        frames, model, setup, landmarks, rois, files.method, files.weights, files.correct, files.device, progress
+        frames,
+        model,
+        setup,
+        landmarks,
+        rois,
+        files.method,
+        files.weights,
+        files.correct,
+        files.device,
+        progress,
+        reference,
+        drawings,
     )
 
 
@@ -103,20 +117,18 @@ class _Recorder:
     """Keeps each frame's rows as the tracker gave them, and the time that they took."""
 
     def __init__(self) -> None:
-        self.positions: list[np.ndarray] = []
-        self.radii: list[np.ndarray] = []
+        self.rows: list[tuple[np.ndarray, ...]] = []
         self.seconds: list[float] = []
 
     def __call__(self, update: Update, seconds: float) -> None:
-        self.positions.append(update.positions)
-        self.radii.append(update.radii95_mm)
+        self.rows.append((update.positions, update.radii95_mm, update.statuses))
         self.seconds.append(seconds)
 
     def trajectories(self, result: TrackedMotion) -> list[Trajectories]:
         labels, states = (*result.landmarks.labels, *(roi.name for roi in result.rois)), result.states
-        positions, radii = np.stack(self.positions, axis=1), np.stack(self.radii, axis=1)
+        columns = [np.stack(column, axis=1) for column in zip(*self.rows, strict=True)]
         return [
-            Trajectories(labels, states.times_s, float(horizon), positions[n], radii[n], states.ok)
+            Trajectories.of(labels, states, float(horizon), Located(*(column[n] for column in columns)))
             for n, horizon in enumerate(states.horizons_ms)
         ]
 
@@ -128,7 +140,16 @@ class _Recorder:
 def track(request: TrackRequest, progress: Progress = silent) -> TrackResult:
     """Read the inputs, track the cine and write the result's folder."""
     given = request.annotations
-    files = (request.cine, request.model, request.setup, request.weights, given.landmarks, given.roi, given.drawn_on)
+    files: tuple[Path | None, ...] = (
+        request.cine,
+        request.model,
+        request.setup,
+        request.weights,
+        given.landmarks,
+        given.roi,
+        given.drawn_on,
+    )
+    files += tuple(path for more in request.more_annotations for path in (more.landmarks, more.roi, more.drawn_on))
     with atomic_folder(request.out, files, RESULT_FILES) as folder:
         inputs, recorder = read_inputs(request, request.cine, progress), _Recorder()
         try:

@@ -155,5 +155,4 @@ class MapLayer:
         modes = self._modes_of[2]
         if not len(points):
             return np.zeros(0)
-        depth = model.prior.depth(state.coefficients[None])
-        return model.radius95(points[None], modes[None], depth, state.factor[None], state.deviations[None])[0]
+        return model.radius95(points[None], modes[None], [state])[0]

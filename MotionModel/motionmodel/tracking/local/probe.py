@@ -1,0 +1,242 @@
+"""Finding one target in one plane's frames, and judging how far to believe what was found."""
+
+from __future__ import annotations
+
+import math
+from collections import deque
+from collections.abc import Callable
+from statistics import median
+from typing import NamedTuple
+
+import numpy as np
+
+from motionmodel.matching.outlines import polygon_centroid
+from motionmodel.matching.patches import Peak, Template
+from motionmodel.motion.local import INFERRED, LOST, MEASURED
+from motionmodel.tracking.local.tuning import OUTLINE, PATCH
+from motionmodel.tracking.local.views import Outline, TargetImage, TargetView
+
+_RECENT_FRAMES = 15
+_SAME_IMAGE = 0.002
+
+
+class Observation(NamedTuple):
+    """What a frame says of a target.
+
+    Attributes:
+        shift: (i, j) in pixels, from where the fit of the whole puts it.
+        weight: How much of that applies, from 0 to 1.
+        variance: Of the match, in mm².
+        through_mm: How far it seems to have moved through the plane, in a direction that the match does not tell.
+        outline, nodes: Its section, and where that lies in the frame (n, 2).
+    """
+
+    status: int = INFERRED
+    shift: tuple[float, float] = (0.0, 0.0)
+    weight: float = 0.0
+    variance: float = 0.0
+    through_mm: float = 0.0
+    outline: Outline | None = None
+    nodes: np.ndarray | None = None
+
+
+def _ramp(value: float, zero: float, one: float) -> float:
+    return min(max((value - zero) / (one - zero), 0.0), 1.0)
+
+
+def _mismatch(ncc: float) -> float:
+    return 1 - ncc + PATCH.least_mismatch
+
+
+class Probe:
+    """Follows ``target`` through the frames of its plane."""
+
+    def __init__(self, target: TargetImage, like_contrast: bool) -> None:
+        self.target, self._like_contrast, self._pixel_mm = target, like_contrast, target.plane.pixel_mm
+        self._gain = target.plane.shades.span / target.shades.span
+        self._near, self._wide = (math.ceil(mm / self._pixel_mm) + 1 for mm in (PATCH.near_mm, PATCH.wide_mm))
+        self._nccs: deque[float] = deque(maxlen=_RECENT_FRAMES)
+        self._gains: deque[float] = deque(maxlen=_RECENT_FRAMES)
+        self._inverted: bool | None = False if like_contrast else None
+        self._last: tuple[float, float] | None = None
+
+    def observe(
+        self,
+        image: np.ndarray,
+        place: tuple[float, float],
+        held: tuple[float, float],
+        height_mm: float,
+        moved: Callable[[np.ndarray], np.ndarray],
+    ) -> Observation:
+        """Args:
+        place: (i, j) where the fit of the whole puts the target, ``height_mm`` above the plane.
+        held: The shift from there that it had last.
+        moved: Where that fit puts points (n, 3) of the reference, as pixels (n, 2).
+        """
+        if self.target.shape is None and abs(height_mm) > 4 * PATCH.beside_mm:
+            return Observation()
+        view = self.target.view(height_mm)
+        if view.outline and view.outline.inner is not None:
+            return self._organ(image, view.outline, place, moved)
+        half_slice_mm = self.target.plane.grid.spacing[2] / 2
+        beside_mm = 0.0 if view.outline else max(abs(height_mm) - max(half_slice_mm + 1, 0.8 * view.radius_mm), 0)
+        if view.template is None or beside_mm > 2 * PATCH.beside_mm:
+            return Observation()
+        seen = self._patch(image, view, place, held, height_mm, in_plane=not beside_mm)
+        if beside_mm:
+            return Observation(INFERRED, seen.shift, seen.weight * math.exp(-0.5 * (beside_mm / PATCH.beside_mm) ** 2))
+        return self._lesion(image, view.outline, place, seen) if view.outline and seen.status == MEASURED else seen
+
+    def _contrast(self, peak: Peak, template: Template) -> float:
+        """As a share of what it should be. Before any frame has shown the target, that is known only roughly."""
+        gain = peak.contrast / (template.contrast + 1e-20)
+        if self._gains:
+            return gain / median(self._gains)
+        return math.sqrt(max(gain / self._gain, 0)) if self._like_contrast else 1.0
+
+    def _search(
+        self,
+        image: np.ndarray,
+        view: TargetView,
+        template: Template,
+        place: tuple[float, float],
+        held: tuple[float, float],
+        widely: bool,
+    ) -> tuple[Peak, float, bool]:
+        """The likeliest peak, the NCC at ``place``, and whether a better peak elsewhere had to be passed over."""
+        best = template.search(image, *place, self._near)
+        at_place, cost = best.at_start, _mismatch(best.ncc)
+        enough = max(median(self._nccs) - PATCH.fall, PATCH.good_ncc) if self._nccs else 1.0
+        starts = [(place[0] + held[0], place[1] + held[1])] + [self._last] * (self._last is not None)
+        for number, start in enumerate(starts):
+            if start and math.dist(start, place) > self._near / 2 and not (number and best.ncc >= enough):
+                peak = template.search(image, *start, self._near)
+                if PATCH.held_cost * _mismatch(peak.ncc) < cost:
+                    best, cost = peak, PATCH.held_cost * _mismatch(peak.ncc)
+        if not widely or (best.ncc >= enough and self._contrast(best, template) > PATCH.least_contrast):
+            return best, at_place, False
+        far = template.search(image, *place, self._wide)
+        if self._contrast(best, template) < PATCH.least_contrast:
+            cost = max(cost, _mismatch(PATCH.lost_ncc))
+        contrast = self._contrast(far, template)
+        if (
+            far.ncc < PATCH.good_ncc
+            or PATCH.far_cost * _mismatch(far.ncc) > cost
+            or not PATCH.least_contrast < contrast < 1 / PATCH.least_contrast
+        ):
+            return best, at_place, False
+        if _mismatch(far.ncc) > PATCH.unique * _mismatch(max(far.runner_up, view.likeness_elsewhere)):
+            return best, at_place, True
+        return far, at_place, False
+
+    def _patch(
+        self,
+        image: np.ndarray,
+        view: TargetView,
+        place: tuple[float, float],
+        held: tuple[float, float],
+        height_mm: float,
+        in_plane: bool,
+    ) -> Observation:
+        assert view.template is not None
+        visible = view.template.contrast * self._gain > PATCH.visible_noises * self.target.plane.noise
+        options = {
+            inverted: self._search(
+                image,
+                view,
+                view.template.inverted() if inverted else view.template,
+                place,
+                held,
+                in_plane and (visible or view.is_object),
+            )
+            for inverted in ((False, True) if self._inverted is None else (self._inverted,))
+        }
+        inverted = max(options, key=lambda key: options[key][0].ncc)
+        (peak, at_place, rivalled), self._last = options[inverted], None
+        contrast = self._contrast(peak, view.template)
+        if peak.ncc < PATCH.least_ncc or contrast < PATCH.least_contrast:
+            should_show = in_plane and view.is_object and (len(self._nccs) >= 3 or (visible and self._like_contrast))
+            return Observation(
+                LOST if should_show and (peak.ncc < PATCH.lost_ncc or contrast < PATCH.least_contrast) else INFERRED
+            )
+
+        # The match is weighed against the fit of the whole, whose prior widens as the match clearly improves on it.
+        scale = PATCH.redundancy_mm2 * _mismatch(peak.ncc) / view.template.pixels
+        ii, jj, ij = peak.ii / scale, peak.jj / scale, peak.ij / scale  # The precision, per mm².
+        i, j = peak.i - place[0], peak.j - place[1]
+        improvement = max(1 - _mismatch(peak.ncc) / _mismatch(at_place), 0)
+        prior = 1 / (PATCH.prior_mm**2 + improvement**4 * (i * i + j * j) * self._pixel_mm**2)
+        determinant = (ii + prior) * (jj + prior) - ij * ij
+        shift = (
+            i - prior * ((jj + prior) * i - ij * j) / determinant,
+            j - prior * ((ii + prior) * j - ij * i) / determinant,
+        )
+        least = (ii + jj) / 2 - math.hypot((ii - jj) / 2, ij)
+        weight = _ramp(peak.ncc, PATCH.least_ncc, PATCH.good_ncc)
+        if weight < 1 or rivalled or least < PATCH.sharp_mm**-2 or not in_plane:
+            return Observation(INFERRED, shift, weight * (not rivalled))
+
+        through_mm = self._through_plane(image, peak, height_mm, inverted) if view.is_object else 0.0
+        if _mismatch(peak.ncc) > PATCH.least_mismatch + _SAME_IMAGE or not self.target.is_flat:
+            self._nccs.append(peak.ncc)
+        if not through_mm:
+            self._gains.append(peak.contrast / view.template.contrast)
+        self._last, self._inverted = (peak.i, peak.j), inverted
+        return Observation(
+            INFERRED if through_mm else MEASURED, shift, 1.0, (ii + jj) / (ii * jj - ij * ij), through_mm
+        )
+
+    def _through_plane(self, image: np.ndarray, peak: Peak, height_mm: float, inverted: bool) -> float:
+        """How far away lies a section of the reference that matches clearly better, or 0."""
+        if self.target.is_flat or (self._nccs and peak.ncc > max(self._nccs) - PATCH.fall / 2):
+            return 0.0
+        least, found = _mismatch(peak.ncc) / PATCH.far_cost, 0.0
+        for depth_mm in PATCH.depths_mm:
+            if template := self.target.view(height_mm + depth_mm).template:
+                other = (template.inverted() if inverted else template).search(image, peak.i, peak.j, 2)
+                if _mismatch(other.ncc) < least:
+                    least, found = _mismatch(other.ncc), abs(depth_mm)
+        return found
+
+    def _lesion(
+        self, image: np.ndarray, outline: Outline, place: tuple[float, float], seen: Observation
+    ) -> Observation:
+        """A small region keeps its shape, unless its edge has clearly moved."""
+        nodes = outline.nodes + np.add(place, seen.shift)
+        if not self._like_contrast:
+            return seen._replace(outline=outline, nodes=nodes)
+        snap = outline.edges.snap(
+            image, self.target.plane.shades, nodes, OUTLINE.lesion_reach_mm, OUTLINE.lesion_pull, OUTLINE.lesion_bend
+        )
+        before, after = float(snap.before.mean()), float(snap.after.mean())
+        if share := _ramp((before - after) / (after + PATCH.least_mismatch), OUTLINE.least_gain, OUTLINE.full_gain):
+            nodes = nodes + share * (snap.nodes - nodes)
+            i, j = polygon_centroid(nodes)[0] - outline.centroid - place
+            seen = seen._replace(shift=(i, j))
+        return seen._replace(outline=outline, nodes=nodes)
+
+    def _organ(
+        self, image: np.ndarray, outline: Outline, place: tuple[float, float], moved: Callable[[np.ndarray], np.ndarray]
+    ) -> Observation:
+        """A large region is carried by its inner tissue, and then moved onto its edge."""
+        assert outline.inner is not None
+        if not self._like_contrast:
+            return Observation()
+        start = outline.nodes + outline.carrier @ (moved(outline.inner) - outline.inner_nodes)
+        snap = outline.edges.snap(
+            image, self.target.plane.shades, start, OUTLINE.organ_reach_mm, OUTLINE.organ_pull, OUTLINE.organ_bend
+        )
+        mismatch = float(snap.after.mean())
+        if mismatch > OUTLINE.bad:
+            return Observation(LOST if len(self._nccs) >= 3 else INFERRED)
+        nodes = start + _ramp(mismatch, OUTLINE.bad, OUTLINE.good) * (snap.nodes - start)
+        if is_good := mismatch < OUTLINE.good:
+            self._nccs.append(1 - mismatch)
+        # Of a solid, the section shows only how far the tissue near the plane is from the fit of the whole.
+        assert self.target.shape is not None
+        is_flat = self.target.shape.is_flat
+        i, j = polygon_centroid(nodes)[0] - (outline.centroid + place if is_flat else polygon_centroid(start)[0])
+        share = 1.0 if is_flat else min(PATCH.shared_mm / self.target.extent_mm, 1.0)
+        return Observation(
+            MEASURED if is_good else INFERRED, (share * i, share * j), 1.0, mismatch, 0.0, outline, nodes
+        )

@@ -1,0 +1,69 @@
+"""The values that set how targets are measured. A value with no unit in its name is a ratio or a count.
+
+They were chosen on the test bed's tuning seeds and on the ``landmarks`` benchmark (docs/figures.md). A mismatch is one
+less the NCC.
+"""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class PatchTuning:
+    finest_mm: float = 1.3
+    coarsest_mm: float = 2.0
+    blur_mm: float = 1.0
+    window_mm: float = 12.0  # The radius around a landmark that is in no distinct object.
+    least_window_mm: float = 6.0
+    margin_mm: float = 3.0  # Of what lies around an object, in its window.
+    largest_mm: float = 36.0  # A region that reaches farther from its centroid is followed by its outline alone.
+    near_mm: float = 3.5
+    wide_mm: float = 28.0  # A tumour or an insert may move 25 mm on its own.
+    beside_mm: float = 6.0  # The width over which a match in the plane stops saying where a target beside it is.
+    shared_mm: float = 12.0  # The same for one target's residual and another target.
+    least_ncc: float = 0.55
+    good_ncc: float = 0.7  # For a match to count as measured, and for a far one to be taken.
+    lost_ncc: float = 0.45
+    fall: float = 0.06  # Below the usual NCC, at which the search widens.
+    least_mismatch: float = 0.02
+    held_cost: float = 1.1  # Each multiplies a candidate's mismatch, against that of the one at the model's place.
+    far_cost: float = 1.8
+    unique: float = 0.6  # A far match may have this share of the mismatch of any other place.
+    least_contrast: float = 0.45  # Of the usual.
+    visible_noises: float = 2.5  # The contrast at which a target should show.
+    least_object_mm: float = 4.5  # A smaller one can leave a slice in an ordinary breath.
+    object_share: float = 0.4  # Of a template's variance, for it to show an object.
+    redundancy_mm2: float = 60.0  # The area that counts as one measurement.
+    prior_mm: float = 0.7  # How far the fit of the whole is usually out, in the plane.
+    sharp_mm: float = 1.2  # The deviation along its worst direction up to which a match counts as measured.
+    depths_mm: tuple[float, ...] = (
+        -6.0,
+        -3.0,
+        3.0,
+        6.0,
+    )  # Where a target that matches badly is sought through the plane.
+
+
+@dataclass(frozen=True)
+class OutlineTuning:
+    """Mismatches here are shares of the variance across the outline's own edge."""
+
+    node_spacing_mm: float = 3.0
+    least_nodes: int = 16
+    most_nodes: int = 160
+    inner_mm: float = 14.0  # An organ's outline is carried by tissue this far inside, clear of what it slides along.
+    inner_points: int = 30
+    affine_mm: float = 30.0
+    organ_reach_mm: int = 10
+    organ_swap: float = 0.15
+    organ_pull: float = 0.002  # For each mm², as are the other pull and both bends.
+    organ_bend: float = 0.05
+    lesion_reach_mm: int = 5
+    lesion_pull: float = 0.004
+    lesion_bend: float = 0.04
+    least_gain: float = 0.3  # The fall in mismatch, over what is left, at which a lesion's shape begins to change.
+    full_gain: float = 1.0
+    good: float = 0.6
+    bad: float = 0.95
+
+
+PATCH, OUTLINE = PatchTuning(), OutlineTuning()
