@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from motionmodel.errors import InputError
-from motionmodel.imaging import Series
+from motionmodel.imaging import ForwardField, Series
 from motionmodel.methods.baselines.pca_2d import LEARNING_S
 from motionmodel.methods.baselines.regression import STEPS_S, RefittedForecast, boosted_perceptrons, linear_filter
 from motionmodel.methods.baselines.step_forecast import StepForecast
@@ -50,7 +50,9 @@ def test_rigid_follows_the_liver_between_exhale_and_inhale_and_no_further(phanto
 @pytest.mark.parametrize("method", ["rigid", "pca"])
 def test_a_model_whose_reference_is_the_inhale_is_tracked_back_to_exhale(phantom, liver, method):
     grid, start = phantom.grid.with_spacing(6.0), phantom.move(phantom.landmarks.points, INHALE)
-    model = model_from_fields(phantom.volume(INHALE), [phantom.backward_field(INHALE, grid)])
+    model = model_from_fields(
+        phantom.volume(INHALE), [ForwardField(phantom.backward_field(INHALE, grid).vectors, grid)]
+    )
     cine = phantom.cine([0.0], [EXHALE], phantom.plane("sagittal", 3.0))
     found = track(cine, model, replace(phantom.landmarks, points=start), method=method).trajectories().positions[0]
     assert size((found - phantom.landmarks.points)[liver]) < 0.3 * size((start - phantom.landmarks.points)[liver])
