@@ -1,11 +1,14 @@
+import os
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
 
 from motionmodel.errors import InputError
-from motionmodel.io.atomic import MANIFEST, atomic_file, atomic_folder
+from motionmodel.io.atomic import atomic_file, atomic_folder
+from motionmodel.io.provenance import MANIFEST
 
 
 def content(folder):
@@ -13,8 +16,8 @@ def content(folder):
     return {file.relative_to(folder).as_posix(): file.read_text() for file in files}
 
 
-def produce(path, files, inputs=(), fail=False):
-    with atomic_folder(path, inputs) as folder:
+def produce(path, files, inputs=(), fail=False, overwrite=False):
+    with atomic_folder(path, inputs, overwrite=overwrite) as folder:
         for name, text in files.items():
             (folder / name).parent.mkdir(exist_ok=True)
             (folder / name).write_text(text)
@@ -58,9 +61,9 @@ def test_an_earlier_output_is_replaced_whole_and_the_users_files_stay(tmp_path, 
 
 def test_a_users_file_of_the_same_name_is_kept(tmp_path):
     (tmp_path / "a").write_text("mine")
-    with pytest.raises(InputError, match="already holds a"), atomic_folder(tmp_path, names=["a"]):
+    with pytest.raises(InputError, match="a is already there"), atomic_folder(tmp_path, names=["a"]):
         pytest.fail("the job started")
-    with pytest.raises(InputError, match="already holds a"):
+    with pytest.raises(InputError, match="a is already there"):
         produce(tmp_path, {"a": "1"})
     assert content(tmp_path) == {"a": "mine"}
 
@@ -106,3 +109,42 @@ def test_a_killed_job_leaves_the_previous_output_and_the_next_run_tidies_up(tmp_
     assert content(tmp_path / "out") == {"a": "1"}
     produce(tmp_path / "out", {"a": "3"})
     assert content(tmp_path) == {"out/a": "3"}
+
+
+def test_another_commands_folder_is_kept_whole(tmp_path):
+    produce(tmp_path, study := {"truth.csv": "1", "exhale.nrrd": "1"})
+    with pytest.raises(InputError, match=r"truth\.csv was written by `simulate`"):
+        produce(tmp_path, {"states.safetensors": "2"})
+    assert content(tmp_path) == study
+    produce(tmp_path, {"states.safetensors": "2"}, overwrite=True)
+    produce(tmp_path, {"states.safetensors": "3"})
+    assert content(tmp_path) == study | {"states.safetensors": "3"}
+
+
+@pytest.mark.parametrize("is_released", [False, True])
+def test_an_edited_file_is_kept_until_the_user_says_otherwise(tmp_path, is_released):
+    def earlier_run():
+        produce(tmp_path, {"states.safetensors": "1", "a": "1"})
+        if is_released:
+            (tmp_path / MANIFEST).write_text('{"files": ["a", "states.safetensors"]}')
+
+    earlier_run()
+    earlier_run()
+    (tmp_path / "a").write_text("2")
+    os.utime(tmp_path / "a", (time.time() + 60,) * 2)
+    with pytest.raises(InputError, match="a has been changed"):
+        produce(tmp_path, {"states.safetensors": "3"})
+    assert content(tmp_path) == {"states.safetensors": "1", "a": "2"}
+    produce(tmp_path, {"states.safetensors": "3"}, overwrite=True)
+    assert content(tmp_path) == {"states.safetensors": "3"}
+
+
+def test_a_file_that_appears_during_the_work_is_kept(tmp_path):
+    def work():
+        with atomic_file(tmp_path / "a", [], kind="forecast") as file:
+            file.write_text("ours")
+            (tmp_path / "a").write_text("mine")
+
+    with pytest.raises(InputError, match="already there"):
+        work()
+    assert content(tmp_path) == {"a": "mine"}

@@ -10,6 +10,7 @@ from scipy import ndimage
 from motionmodel.imaging import Grid, Landmarks, Series, Volume
 from motionmodel.io.annotations import write_landmarks
 from motionmodel.io.images import write_series, write_volume
+from motionmodel.io.provenance import MANIFEST
 from motionmodel.workflows import Annotations, TrackRequest, track
 from Testing.trust.sabotage import KILLED, visible
 
@@ -35,14 +36,16 @@ def inputs(tmp_path_factory):
     ]
     write_series(folder / "slices", Series(frames, times))
     write_series(folder / "cine.seq.nrrd", Series(frames[:20], times[:20]))
+    write_series(folder / "4d.seq.nrrd", Series([Volume(data, Grid.build((24, 40, 12), 4.0)) for data in texture]))
+    np.savetxt(folder / "trace.csv", np.column_stack([times, np.sin(times)]), "%.3f", ",", header="time_s,depth")
     write_landmarks(folder / "marks.mrk.json", Landmarks(("a",), planes[0].centre[None]))
     track(TrackRequest(folder / "cine.seq.nrrd", folder / "result", annotations=Annotations(folder / "marks.mrk.json")))
     return folder
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="only Linux can swap a folder in one step")
+@pytest.mark.skipif(sys.platform != "linux", reason="the runs are forked")
 @pytest.mark.parametrize("command", EARLIER_AND_LATER)
-def test_a_kill_or_a_full_disk_leaves_one_whole_output(inputs, cli, tmp_path, monkeypatch, command):
+def test_a_kill_or_a_full_disk_never_mixes_two_runs_or_leaves_half_a_file(inputs, cli, tmp_path, monkeypatch, command):
     earlier, later = (text.format(tmp_path).split() for text in EARLIER_AND_LATER[command])
     later = later if later[0] == command else earlier + later
     monkeypatch.chdir(inputs)
@@ -65,8 +68,10 @@ def test_a_kill_or_a_full_disk_leaves_one_whole_output(inputs, cli, tmp_path, mo
             assert (outcome["status"], outcome["files"]) == (2, before)
             assert "disk" in outcome["message"]
         else:
-            assert outcome["files"] == before or lasting(outcome["files"]) == lasting(finished["files"])
-    assert not list(tmp_path.glob(".*"))
+            left = lasting(outcome["files"]).items()
+            assert left <= before.items() or left <= finished["files"].items()
+            assert left or command in ("track", "export")  # A folder's files are moved one by one.
+    assert not list(tmp_path.rglob(".motionmodel-partial*"))
 
 
 @pytest.mark.parametrize(
@@ -76,6 +81,7 @@ def test_a_kill_or_a_full_disk_leaves_one_whole_output(inputs, cli, tmp_path, mo
         "register a.nrrd b.nrrd --out b.nrrd",
         "track cine.seq.nrrd --out cine.seq.nrrd",
         "export result --out result",
+        "fit a.nrrd --out a.nrrd --overwrite",
         "report result --out result/landmarks.csv",
         "reconstruct slices --out slices/position000.seq.nrrd",
         "forecast result/frames.csv --horizon 200 --out result/frames.csv",
@@ -86,3 +92,44 @@ def test_no_command_overwrites_an_input(inputs, cli, monkeypatch, arguments):
     before = visible(inputs)
     cli(*arguments.split(), status=2)
     assert visible(inputs) == before
+
+
+SINGLE_FILES = {
+    "model": "fit a.nrrd --out {}",
+    "field.nrrd": "register a.nrrd a.nrrd --out {}",
+    "field.nii.gz": "register a.nrrd a.nrrd --out {}",
+    "field.mha": "register a.nrrd a.nrrd --out {}",
+    "ahead.csv": "forecast trace.csv --horizon 200 --out {}",
+    "4d.seq.nrrd": "reconstruct slices --method amplitude --bins 3 --out {}",
+    "order.csv": "reconstruct slices --method amplitude --out {}.seq.nrrd --order {}",
+    "signal.csv": "reconstruct slices --method amplitude --out {}.seq.nrrd --signal {}",
+    "quality.json": "reconstruct slices --method amplitude --out {}.seq.nrrd --quality {}",
+    "report.html": "report result --out {}",
+}
+
+
+@pytest.mark.parametrize("name", SINGLE_FILES)
+def test_a_command_replaces_only_its_own_unchanged_file(inputs, cli, tmp_path, monkeypatch, name):
+    monkeypatch.chdir(inputs)
+    out = tmp_path / name
+    command = SINGLE_FILES[name].replace("{}", str(out)).split()
+    for other in ("b.nrrd", "cine.seq.nrrd", "4d.seq.nrrd", "result/landmarks.csv", "result/states.safetensors"):
+        out.write_bytes(theirs := (inputs / other).read_bytes())
+        assert name in cli(*command, status=2)
+        assert out.read_bytes() == theirs
+    out.unlink()
+    cli(*command)
+    (tmp_path / MANIFEST).unlink(missing_ok=True)  # The last release kept no record of single files.
+    cli(*command)
+    if name != "model":
+        out.write_bytes(edited := out.read_bytes() + b"1")
+        assert "has been changed" in cli(*command, status=2)
+        assert out.read_bytes() == edited
+
+
+def test_overwrite_replaces_a_users_file(inputs, cli, tmp_path):
+    (tmp_path / "scan.nrrd").write_bytes((inputs / "b.nrrd").read_bytes())
+    command = ("fit", inputs / "a.nrrd", "--out", tmp_path / "scan.nrrd")
+    assert "--overwrite" in cli(*command, status=2)
+    cli(*command, "--overwrite")
+    assert '"model"' in cli("info", tmp_path / "scan.nrrd", "--json")

@@ -23,6 +23,9 @@ Plane = Annotated[str | None, option(_UNSAID, "NAME", "sagittal, coronal or axia
 TimeUnit = Annotated[str | None, option(_UNSAID, "UNIT", "Unit of a table's times: s, ms, us or min.")]
 SeriesChoice = Annotated[str | None, option(None, "NAME", "Which of a folder's series to read; `info` lists them.")]
 Device = Annotated[str | None, option(None, "NAME", "cpu, cuda or mps. By default, the fastest there is.")]
+Overwrite = Annotated[
+    bool, typer.Option("--overwrite", help="Replace files that this command did not write, or that were changed.")
+]
 
 DRAWN = "Where the annotations were drawn"
 Model = Annotated[Path | None, typer.Option(help="From `fit`. Without one, motion is in-plane.")]

@@ -1,68 +1,97 @@
-"""Outputs that appear whole or not at all, and never cost the user a file."""
+"""Outputs that appear whole or not at all, and never cost the user a file.
 
-import ctypes
-import json
+``tempfile`` cannot stage them: on Windows its folders hand an owner-only ACL down to all that is made in them.
+"""
+
 import os
+import platform
+import secrets
 import shutil
-import sys
-import tempfile
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from motionmodel.errors import InputError
+from motionmodel.io.provenance import Manifest, file_kind, folder_kind
 
 Inputs = Iterable[Path | str | None]
 
-MANIFEST = ".motionmodel-output.json"
-"""Lists the files of an output folder that are ours to replace."""
-
 _WORK_PREFIX = ".motionmodel-partial-"
 _ABANDONED_S = 7 * 24 * 3600
-_AT_FDCWD, _RENAME_EXCHANGE = -100, 2
 
 
 @contextmanager
-def atomic_file(path: Path | str, inputs: Inputs = ()) -> Iterator[Path]:
-    """Yield a temporary path of the same name, and move it to ``path`` if the block succeeds."""
+def atomic_file(
+    path: Path | str, inputs: Inputs | None = None, overwrite: bool = False, kind: str | None = None
+) -> Iterator[Path]:
+    """Yield a temporary path of the same name, and move it to ``path`` if the block succeeds.
+
+    A command gives its ``inputs``. It never replaces those, and without ``overwrite`` nothing but its own unchanged
+    output. Its ``kind``, from ``provenance.file_kind``, brings a refusal before the work. With no ``inputs``, whatever
+    is there is replaced.
+    """
     target = Path(path).resolve()
     if target.exists() and not target.is_file():
         raise InputError(f"{path} is a folder or a device.", "give the name of a file to write")
-    _protect(path, [target], inputs)
+    _protect(path, [target], inputs or ())
+    is_guarded = inputs is not None and not overwrite
+    if is_guarded:
+        Manifest(target.parent).check_file(target.name, kind)
     with _workspace(target.parent) as work:
-        yield work / Path(path).name
-        _flush(work / Path(path).name)
-        (work / Path(path).name).replace(target)
+        yield (new := work / Path(path).name)
+        _flush(new)
+        if inputs is not None:
+            manifest, kind = Manifest(target.parent), kind or file_kind(new)
+            if is_guarded:
+                manifest.check_file(target.name, kind)
+            if kind != "fit":  # Nothing edits a model, so its content says all.
+                manifest.record(kind or "", {target.name: new}, work)
+        new.replace(target)
 
 
 @contextmanager
-def atomic_folder(path: Path | str, inputs: Inputs = (), names: Iterable[str] = ()) -> Iterator[Path]:
-    """Yield a staging folder whose files replace our earlier output in ``path`` if the block succeeds.
+def atomic_folder(
+    path: Path | str, inputs: Inputs = (), names: Iterable[str] = (), overwrite: bool = False
+) -> Iterator[Path]:
+    """Yield a staging folder, whose files replace the same command's earlier ones in ``path`` if the block succeeds.
 
-    The user's own files in ``path`` stay. Give the ``names`` that will be written, to learn of a clash on entry.
+    Other files stay. One that is in the way, or has been changed, stops it, unless it may ``overwrite``. Give the
+    ``names`` that will be written, to learn of that on entry.
     """
     target = Path(path).resolve()
     if target.exists() and not target.is_dir():
         raise InputError(f"{path} is a file.", "give the name of a folder to write into")
     # An earlier output may lie inside an input folder, as an export does inside its result.
     inputs = [given for given in inputs if given is not None and Path(given).resolve() not in target.parents]
-    _protect(path, [target / name for name in _our_files(target)], inputs)
-    _refuse_clashes(path, target, names)
-    beside = not target.exists() or _is_replaceable(target)
-    with _workspace(target.parent if beside else target) as work:
-        staging = work / "new"
-        staging.mkdir()
+
+    def check(kind: str | None, written: set[str]) -> Manifest:
+        manifest = Manifest(target)
+        _protect(path, [target / name for name in manifest.of_kind(kind) | written], inputs)
+        if folders := [name for name in sorted(written) if (target / name).is_dir()]:
+            raise InputError(f"{Path(path, folders[0])} is a folder, where a file must go.", "choose another output")
+        if not overwrite:
+            manifest.check_folder(kind, written)
+        return manifest
+
+    check(folder_kind(names := set(names)) or None, names)
+    with _workspace(target if target.exists() else target.parent) as work:
+        (staging := work / "new").mkdir()
         yield staging
-        written = _files(staging)
-        _refuse_clashes(path, target, written)
-        _write_manifest(staging, written)
-        for name in [*written, MANIFEST]:
-            _flush(staging / name)
+        files = {file.relative_to(staging).as_posix(): file for file in staging.rglob("*") if not file.is_dir()}
+        for file in files.values():
+            _flush(file)
+        manifest = check(kind := folder_kind(files), set(files))
         if not target.exists():
+            Manifest(staging).record(kind, files, work)
             staging.rename(target)
-        elif not (beside and _is_replaceable(target) and _exchange(staging, target)):
-            _move_in(staging, target, work / "previous")
+            return
+        old = manifest.of_kind(kind) | {name for name in files if os.path.lexists(target / name)}
+        manifest.record(kind, files, work)
+        # The old files leave before any new one comes, so that two runs never mix.
+        leaving = [(target / name, work / "old" / name) for name in sorted(old)]
+        _move_all([*leaving, *((file, target / name) for name, file in files.items())])
+        _remove_empty(target / parent for name in old for parent in Path(name).parents[:-1])
 
 
 def _protect(path: Path | str, doomed: list[Path], inputs: Inputs) -> None:
@@ -72,80 +101,17 @@ def _protect(path: Path | str, doomed: list[Path], inputs: Inputs) -> None:
             raise InputError(f"Writing {path} would overwrite the input {given}.", "choose another output")
 
 
-def _files(folder: Path) -> set[str]:
-    found = (file for file in folder.rglob("*") if file.is_symlink() or not file.is_dir())
-    return {file.relative_to(folder).as_posix() for file in found} - {MANIFEST}
-
-
-def _our_files(folder: Path) -> set[str]:
+def _move_all(moves: list[tuple[Path, Path]]) -> None:
+    """All or none. Windows will not move a file that another program has open."""
     try:
-        names = json.loads((folder / MANIFEST).read_bytes())["files"]
-        return {
-            name for name in names if (folder / name).resolve().is_relative_to(folder) and (folder / name).is_file()
-        }
-    except (OSError, ValueError, KeyError, TypeError):
-        return set()
-
-
-def _write_manifest(folder: Path, names: set[str]) -> None:
-    (folder / MANIFEST).write_text(json.dumps({"files": sorted(names)}))
-
-
-def _refuse_clashes(path: Path | str, target: Path, names: Iterable[str]) -> None:
-    for name in sorted(set(names) - _our_files(target)):
-        if os.path.lexists(target / name):
-            raise InputError(
-                f"{path} already holds {name}, which is not an earlier output.", "move it, or choose another folder"
-            )
-
-
-def _is_replaceable(folder: Path) -> bool:
-    """Whether the folder holds only our output, and can itself be swapped for another."""
-    ours = {folder / name for name in _our_files(folder) | {MANIFEST}}
-    ours |= {parent for file in ours for parent in file.parents}
-    return (
-        (folder / MANIFEST).exists()
-        and all(entry in ours for entry in folder.rglob("*"))
-        and os.access(folder.parent, os.W_OK)
-        and not os.path.ismount(folder)
-        and not Path.cwd().is_relative_to(folder)
-    )
-
-
-def _exchange(first: Path, second: Path) -> bool:
-    """Swap two folders in one step, where the system can."""
-    swap = getattr(ctypes.CDLL(None), "renameat2", None) if sys.platform == "linux" else None
-    shutil.copymode(second, first)
-    return swap is not None and swap(_AT_FDCWD, bytes(first), _AT_FDCWD, bytes(second), _RENAME_EXCHANGE) == 0
-
-
-def _move_in(staging: Path, target: Path, aside: Path) -> None:
-    """Move the old files out and then the new ones in, so that two runs never mix. Undo it all on failure."""
-    old, new = _our_files(target), _files(staging)
-    moves = [(target / name, aside / name) for name in sorted(old)]
-    moves += [(staging / name, target / name) for name in sorted(new)]
-    aside.mkdir()
-    if (target / MANIFEST).exists():
-        shutil.copy(target / MANIFEST, aside / MANIFEST)
-    _write_manifest(staging.parent, old | new)
-    started = []
-    try:
-        (staging.parent / MANIFEST).replace(target / MANIFEST)
         for source, destination in moves:
-            started.append((source, destination))
             destination.parent.mkdir(parents=True, exist_ok=True)
             source.rename(destination)
-        (staging / MANIFEST).replace(target / MANIFEST)
     except BaseException:
-        for source, destination in reversed(started):
-            if not source.exists():
+        for source, destination in reversed(moves):
+            if os.path.lexists(destination) and not os.path.lexists(source):
                 destination.rename(source)
-        (target / MANIFEST).unlink(missing_ok=True)
-        with suppress(FileNotFoundError):
-            (aside / MANIFEST).rename(target / MANIFEST)
         raise
-    finally:
-        _remove_empty(target / parent for name in old | new for parent in Path(name).parents[:-1])
 
 
 def _remove_empty(folders: Iterable[Path]) -> None:
@@ -159,37 +125,32 @@ def _flush(file: Path) -> None:
         os.fsync(stream.fileno())
 
 
-def _is_abandoned(work: Path) -> bool:
+def _is_abandoned(work: Path, own_prefix: str) -> bool:
     """Whether a killed run left this behind. Only POSIX can ask after a process, and only on its own computer."""
     with suppress(OSError, ValueError):
-        if os.name == "posix" and work.name.startswith(_work_prefix()):
+        if os.name == "posix" and work.name.startswith(own_prefix):
             try:
-                os.kill(int(work.name.removeprefix(_work_prefix()).split("-")[0]), 0)
+                os.kill(int(work.name.removeprefix(own_prefix).split("-")[0]), 0)
             except ProcessLookupError:
                 return True
         return time.time() - work.stat().st_mtime > _ABANDONED_S
     return False
 
 
-def _work_prefix() -> str:
-    return f"{_WORK_PREFIX}{os.uname().nodename if os.name == 'posix' else ''}-"
-
-
 @contextmanager
 def _workspace(parent: Path) -> Iterator[Path]:
-    made = [folder for folder in (parent, *parent.parents) if not folder.exists()]
+    prefix = f"{_WORK_PREFIX}{platform.node() if os.name == 'posix' else ''}-"
+    work = parent / f"{prefix}{os.getpid()}-{secrets.token_hex(4)}"
+    made = [folder for folder in work.parents if not folder.exists()]
     try:
         try:
-            parent.mkdir(parents=True, exist_ok=True)
-            work = Path(tempfile.mkdtemp(prefix=f"{_work_prefix()}{os.getpid()}-", dir=parent))
+            work.mkdir(parents=True)
         except OSError as error:
             raise InputError(f"Cannot write in {parent}: {error.strerror}.", "choose another output") from error
-        try:
-            yield work
-        finally:
-            shutil.rmtree(work, ignore_errors=True)
-    except BaseException:
+        yield work
+    finally:
+        shutil.rmtree(work, ignore_errors=True)
         _remove_empty(made)
-        raise
-    for leftover in filter(_is_abandoned, parent.glob(f"{_WORK_PREFIX}*")):
-        shutil.rmtree(leftover, ignore_errors=True)
+    for leftover in parent.glob(f"{_WORK_PREFIX}*"):
+        if _is_abandoned(leftover, prefix):
+            shutil.rmtree(leftover, ignore_errors=True)

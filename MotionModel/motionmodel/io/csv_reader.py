@@ -33,13 +33,17 @@ _THOUSANDS_OR_DECIMAL = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 
 @dataclass(frozen=True, eq=False)
 class CsvTable:
-    """Cells by column. ``names`` is None without a header, and ``lines`` numbers each row as an editor does."""
+    """Cells by column. ``names`` is None without a header, and ``lines`` numbers each row as an editor does.
+
+    Columns with no cells are left out, and only their ``empty_names`` are kept.
+    """
 
     path: Path
     names: list[str] | None
     columns: list[Sequence[str]]
     lines: list[int]
     separator: str
+    empty_names: list[str]
 
     def is_numeric(self, column: int) -> bool:
         cells = [cell for cell in self.columns[column] if cell.lower() not in MISSING][:_SAMPLE_ROWS]
@@ -148,8 +152,9 @@ def read_table(path: Path) -> CsvTable:
             names[column] += f" ({match[2]})"
             columns[column] = [cell.removesuffix(match[2]).strip() for cell in cells]
     kept = [column for column in range(width) if any(columns[column])]
+    empty = [name for column, name in enumerate(names or ()) if column not in kept]
     names = names and [names[column] for column in kept]
-    return CsvTable(path, names, [columns[column] for column in kept], [line for line, _ in body], separator)
+    return CsvTable(path, names, [columns[column] for column in kept], [line for line, _ in body], separator, empty)
 
 
 def _first_data_row(path: Path, rows: list[list[str]]) -> tuple[int, int]:

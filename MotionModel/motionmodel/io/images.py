@@ -117,24 +117,24 @@ def read_field(path: Path | str) -> ForwardField:
     return field
 
 
-def write_series(path: Path | str, series: Series, compress: bool = True) -> None:
+def write_series(path: Path | str, series: Series, compress: bool = True, content: str = "images") -> None:
     """Write a Slicer sequence (.seq.nrrd), with its times or phases.
 
     A NRRD file has one grid, so a series with several positions becomes a folder at ``path``, with a sequence for
-    each. ``read_series`` gives the same series back from either.
+    each. ``read_series`` gives the same series back from either. ``content`` is stored, for a command to know its own.
     """
     if len(series.positions) > 1:
-        with atomic_folder(path) as folder:
+        with atomic_folder(path, overwrite=True) as folder:
             for number, indices in enumerate(series.positions):
-                _write_sequence(folder / f"position{number:03}.seq.nrrd", series, indices, compress)
+                _write_sequence(folder / f"position{number:03}.seq.nrrd", series, indices, compress, content)
         return
     if not str(path).lower().endswith(".nrrd"):
         raise InputError(f"{path} is not the name of a sequence.", "end it in .seq.nrrd")
     with atomic_file(path) as file:
-        _write_sequence(file, series, series.positions[0], compress)
+        _write_sequence(file, series, series.positions[0], compress, content)
 
 
-def _write_sequence(path: Path, series: Series, indices: np.ndarray, compress: bool) -> None:
+def _write_sequence(path: Path, series: Series, indices: np.ndarray, compress: bool, content: str) -> None:
     times, phases = (None if x is None else np.asarray(x)[indices] for x in (series.times_s, series.phases_percent))
     label, unit, values = "frame", "", indices
     if phases is not None and len(set(phases)) == len(phases):
@@ -147,6 +147,7 @@ def _write_sequence(path: Path, series: Series, indices: np.ndarray, compress: b
         "axis 3 index values": " ".join(np.format_float_positional(value, 9, trim="-") for value in values),
     } | our_fields(
         series.source,
+        content,
         times_s=None if label == "time" else times,
         phases_percent=None if label == "phase" else phases,
         order=indices if len(indices) < len(series) else None,

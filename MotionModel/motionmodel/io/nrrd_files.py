@@ -206,10 +206,10 @@ class NrrdFile(ImageFile):
         return series
 
 
-def our_fields(source: Source, **arrays: np.ndarray | None) -> dict[str, str]:
+def our_fields(source: Source, content: str = "", **arrays: np.ndarray | None) -> dict[str, str]:
     """The key-value field that keeps what NRRD has no place for. The source's name is never stored."""
     ours = {key: getattr(source, key) for key in ("modality", "patient", "frame_of_reference")}
-    ours |= {"version": _VERSION, "missing": sorted(source.missing)}
+    ours |= {"version": _VERSION, "content": content, "missing": sorted(source.missing)}
     ours |= {key: np.asarray(array).tolist() for key, array in arrays.items() if array is not None}
     return {_OUR_KEY: json.dumps({key: value for key, value in ours.items() if value})}
 

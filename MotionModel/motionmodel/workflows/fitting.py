@@ -29,6 +29,7 @@ class FitRequest:
     prior: Path | None = None
     overrides: Overrides = NO_OVERRIDES
     device: str | None = None
+    overwrite: bool = False
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,8 @@ def _number_among(wanted: Volume, images: Sequence[Series]) -> int:
 def fit(request: FitRequest, progress: Progress = silent) -> FitResult:
     """Read the images, fit a model and write it."""
     paths, reference, prior = request.volumes, request.reference, request.prior
-    with atomic_file(request.out, (*paths, prior, reference if isinstance(reference, Path) else None)) as file:
+    inputs = (*paths, prior, reference if isinstance(reference, Path) else None)
+    with atomic_file(request.out, inputs, request.overwrite, "fit") as file:
         images = [read_series(path, request.overrides, progress) for path in paths]
         for series in images:
             require_geometry(series)

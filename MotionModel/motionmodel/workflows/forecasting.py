@@ -19,6 +19,7 @@ class ForecastRequest:
     horizons_ms: tuple[float, ...]
     time_unit: str | None = None
     interval_s: float | None = None
+    overwrite: bool = False
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ def forecast(request: ForecastRequest, progress: Progress = silent) -> ForecastR
         raise InputError(
             f"{request.trace} is a result already.", run("track", "ask for horizons"), "forecast the original trace"
         )
-    with atomic_file(request.out, [request.trace]) as file:
+    with atomic_file(request.out, [request.trace], request.overwrite, "forecast") as file:
         ahead = forecast_trace(recording.times_s, recording.values, [ms / 1000 for ms in horizons], progress)
         rows = (
             (time_s, f"{ms:g}", *(f"{value:.9g}" for value in values))

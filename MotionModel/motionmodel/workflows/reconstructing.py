@@ -49,6 +49,7 @@ class ReconstructRequest:
     quality: Path | None = None
     exhales: Path | None = None
     overrides: Overrides = NO_OVERRIDES
+    overwrite: bool = False
 
 
 @dataclass(frozen=True)
@@ -78,10 +79,11 @@ class Outputs:
         if repeated := [path for path in paths if paths.count(path) > 1]:
             raise InputError(f"{repeated[0]} is named for two outputs.", "give each its own file")
 
-    def staged(self, exits: ExitStack, inputs: Inputs = ()) -> Outputs:
+    def staged(self, exits: ExitStack, inputs: Inputs = (), overwrite: bool = False) -> Outputs:
         """Temporary files, which take the place of these if ``exits`` closes without an error."""
-        wanted = {name: path for name, path in vars(self).items() if path is not None}
-        return Outputs(**{name: exits.enter_context(atomic_file(path, inputs)) for name, path in wanted.items()})
+        kinds = {name: f"reconstruct --{name}" for name in vars(self)} | {"image": "reconstruct"}
+        files = {name: atomic_file(path, inputs, overwrite, kinds[name]) for name, path in vars(self).items() if path}
+        return Outputs(**{name: exits.enter_context(file) for name, file in files.items()})
 
 
 def reconstruct(request: ReconstructRequest, progress: Progress = silent) -> ReconstructResult:
@@ -97,7 +99,7 @@ def reconstruct(request: ReconstructRequest, progress: Progress = silent) -> Rec
     marks = None if request.exhales is None else read_exhales(request.exhales)
     # The matrices are small, and threads only get in each other's way.
     with ExitStack() as exits, threadpool_limits(1):
-        staged = outputs.staged(exits, (request.slices, request.exhales))
+        staged = outputs.staged(exits, (request.slices, request.exhales), request.overwrite)
         headers = open_slices(request.slices, request.overrides, progress)
         require_geometry(headers.outline())
         slab_of(headers.outline())
@@ -135,6 +137,8 @@ def read_exhales(path: Path) -> Exhales:
     names = [" ".join(words(name)) for name in table.names or ()]
     if not {"position", "frame"} <= set(names):
         raise InputError(f"{path} lacks the columns position and frame.", "give a row for each end-exhale, under those")
+    if "end exhale" in map(" ".join, map(words, table.empty_names)):
+        raise InputError(f"{path} marks no end-exhale: that column is empty.", "put 1 in the row of each")
     wanted = [name for name in ("position", "frame", "end exhale") if name in names]
     columns = np.array([table.numbers(names.index(name)) for name in wanted])
     columns[2:] = np.nan_to_num(columns[2:])
@@ -147,7 +151,7 @@ def read_exhales(path: Path) -> Exhales:
 
 
 def write_outputs(outputs: Outputs, result: Reconstruction) -> None:
-    write_series(outputs.image, result.image)
+    write_series(outputs.image, result.image, content="reconstruction")
     if outputs.order:
         write_table(outputs.order, ("volume", "position", "frame", "synthetic"), _order(result))
     if outputs.signal:

@@ -24,6 +24,7 @@ class RegisterRequest:
     weights: Path | None = None
     overrides: Overrides = NO_OVERRIDES
     device: str | None = None
+    overwrite: bool = False
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ def register(request: RegisterRequest, progress: Progress = silent) -> RegisterR
         raise InputError("Only the network has weights.", give("method", "network"), omit("weights"))
     device = describe_device(request.device)
     check_image_name(request.out)
-    with atomic_file(request.out, inputs) as file:
+    with atomic_file(request.out, inputs, request.overwrite, "register") as file:
         fixed, moving = (read_volume(path, request.overrides, progress) for path in inputs)
         # Two images that both lack an orientation can still be compared with each other.
         oriented = any("orientation" not in volume.source.missing for volume in (fixed, moving))

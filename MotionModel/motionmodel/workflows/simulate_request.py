@@ -78,6 +78,7 @@ class SimulateRequest:
     missing: tuple[int, ...] = ()
     pause_s: float | None = None
     layout: str | None = None
+    overwrite: bool = False
 
     def __post_init__(self) -> None:
         for name, (low, high) in LIMITS.items():

@@ -55,7 +55,7 @@ def simulate(request: SimulateRequest, progress: Progress = silent) -> SimulateR
             "The slices", sum(math.prod(grid.size) for grid in scan.protocol.grids(patient)), _MOST_PIXELS, "pixels"
         )
     inputs = (request.volume, request.landmarks, request.roi, request.trace)
-    with atomic_folder(request.out, inputs, ("cine.seq.nrrd", "exhale.nrrd", "truth.csv")) as folder:
+    with atomic_folder(request.out, inputs, ("cine.seq.nrrd", "exhale.nrrd", "truth.csv"), request.overwrite) as folder:
         if scan is not None:
             scan.write(folder, patient, noise, progress)
         cine = scanned.cine(times_s, breaths, planes, noise, progress=progress)

@@ -104,6 +104,7 @@ class ReplayRequest:
     port: int = USUAL_PORT
     repeats: int = 1
     overrides: Overrides = NO_OVERRIDES
+    overwrite: bool = False
 
 
 @dataclass(frozen=True)
@@ -139,7 +140,7 @@ def replay(request: ReplayRequest, progress: Progress = silent) -> ReplayResult:
     if request.out is None:
         deque(rows(), maxlen=0)
     else:
-        with atomic_file(request.out, [request.cine]) as file:
+        with atomic_file(request.out, [request.cine], request.overwrite, "replay") as file:
             write_table(file, _COLUMNS, rows())
     delay_ms = tuple(np.percentile(delays, (50, 99)).tolist()) if delays else ()
     frames, is_oriented = request.repeats * len(cine), "orientation" not in cine.source.missing

@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from motionmodel.cli.options import Device, Plane, SeriesChoice, Spacing, option, overrides
+from motionmodel.cli.options import Device, Overwrite, Plane, SeriesChoice, Spacing, option, overrides
 from motionmodel.cli.reporting import progress_display, say
 
 
@@ -27,12 +27,13 @@ def command(
     plane: Plane = None,
     series: SeriesChoice = None,
     device: Device = None,
+    overwrite: Overwrite = False,
 ) -> None:
     """Make a patient's motion model from 3D imaging."""
     from motionmodel.workflows import FitRequest, fit
 
     chosen = None if reference is None else int(reference) if reference.lstrip("-").isdecimal() else Path(reference)
-    request = FitRequest(tuple(volumes), out, chosen, prior, overrides(spacing, None, plane, series), device)
+    request = FitRequest(tuple(volumes), out, chosen, prior, overrides(spacing, None, plane, series), device, overwrite)
     with progress_display() as progress:
         model = fit(request, progress)
     how = "as chosen" if model.reference_chosen else "found to be end-exhale"

@@ -14,13 +14,14 @@ def command(
     out: Annotated[Path, option(None, "FILE.csv", "The table to write.")],
     time_unit: options.TimeUnit = None,
     interval: options.Interval = None,
+    overwrite: options.Overwrite = False,
 ) -> None:
     """Forecast a breathing trace, each row from the rows up to it."""
     from motionmodel.workflows import ForecastRequest, forecast
 
     options.check_horizons(horizon)
     with progress_display() as progress:
-        result = forecast(ForecastRequest(trace, out, tuple(horizon), time_unit, interval), progress)
+        result = forecast(ForecastRequest(trace, out, tuple(horizon), time_unit, interval, overwrite), progress)
     for note in result.notes:
         say(note)
     say(f"Forecast {result.rows} rows into {out}.")

@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from motionmodel.cli.options import Interval, Plane, SeriesChoice, Spacing, option, overrides
+from motionmodel.cli.options import Interval, Overwrite, Plane, SeriesChoice, Spacing, option, overrides
 from motionmodel.cli.reporting import progress_display, say
 
 
@@ -27,12 +27,13 @@ def command(
     interval: Interval = None,
     plane: Plane = None,
     series: SeriesChoice = None,
+    overwrite: Overwrite = False,
 ) -> None:
     """Sort slices that were filmed in free breathing into a 4D image."""
     from motionmodel.workflows.reconstructing import ReconstructRequest, reconstruct
 
     given = overrides(spacing, interval, plane, series)
-    request = ReconstructRequest(slices, out, method, by, bins, order, signal, quality, exhales, given)
+    request = ReconstructRequest(slices, out, method, by, bins, order, signal, quality, exhales, given, overwrite)
     with progress_display() as progress:
         result = reconstruct(request, progress)
     for line in (*result.summary, *result.notes):

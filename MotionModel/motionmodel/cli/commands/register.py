@@ -19,6 +19,7 @@ def command(
     device: options.Device = None,
     spacing: options.Spacing = None,
     plane: options.Plane = None,
+    overwrite: options.Overwrite = False,
 ) -> None:
     """Find where each point of REFERENCE lies in OTHER.
 
@@ -26,7 +27,8 @@ def command(
     """
     from motionmodel.workflows.registering import RegisterRequest, register
 
-    request = RegisterRequest(reference, other, out, method, weights, options.overrides(spacing, plane=plane), device)
+    given = options.overrides(spacing, plane=plane)
+    request = RegisterRequest(reference, other, out, method, weights, given, device, overwrite)
     with progress_display() as progress:
         result = register(request, progress)
     motion = f"Tissue moves by up to {result.motion_mm:.1f} mm (99th percentile)"

@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from motionmodel.cli.options import Interval, Plane, SeriesChoice, Spacing, option, overrides
+from motionmodel.cli.options import Interval, Overwrite, Plane, SeriesChoice, Spacing, option, overrides
 from motionmodel.cli.reporting import progress_display, say
 from motionmodel.live import LOOPBACK, USUAL_PORT
 
@@ -18,11 +18,12 @@ def command(
     interval: Interval = None,
     plane: Plane = None,
     series: SeriesChoice = None,
+    overwrite: Overwrite = False,
 ) -> None:
     """Stream a recorded cine over OpenIGTLink, at its true rate."""
     from motionmodel.workflows.streaming import ReplayRequest, replay
 
-    request = ReplayRequest(cine, out, host, port, repeat, overrides(spacing, interval, plane, series))
+    request = ReplayRequest(cine, out, host, port, repeat, overrides(spacing, interval, plane, series), overwrite)
     with progress_display() as progress:
         result = replay(request, progress)
     unanswered = result.frames - result.valid - result.invalid

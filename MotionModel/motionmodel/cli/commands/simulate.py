@@ -81,6 +81,7 @@ def command(
     time_unit: options.TimeUnit = None,
     interval: options.Interval = None,
     series: options.SeriesChoice = None,
+    overwrite: options.Overwrite = False,
 ) -> None:
     """Simulate a breathing patient: a cine, planning images, landmarks, a tumour and their true motion."""
     given = {_FIELDS[name]: value for name, value in locals().items() if value not in (None, [])}
