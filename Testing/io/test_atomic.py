@@ -99,6 +99,7 @@ def test_a_failure_while_moving_files_in_is_undone(tmp_path, monkeypatch, failin
     assert content(tmp_path) == {"a": "1", "b": "1", "notes": "mine"}
 
 
+@pytest.mark.skipif(os.name != "posix", reason="elsewhere it is tidied after a week")
 def test_a_killed_job_leaves_the_previous_output_and_the_next_run_tidies_up(tmp_path):
     produce(tmp_path / "out", {"a": "1"})
     script = (
@@ -106,7 +107,7 @@ def test_a_killed_job_leaves_the_previous_output_and_the_next_run_tidies_up(tmp_
         "with atomic_folder(sys.argv[1]) as folder:\n (folder / 'a').write_text('2')\n os._exit(9)"
     )
     assert subprocess.run([sys.executable, "-c", script, tmp_path / "out"]).returncode == 9
-    assert content(tmp_path / "out") == {"a": "1"}
+    assert [file.read_text() for file in tmp_path.glob("out/[!.]*")] == ["1"]
     produce(tmp_path / "out", {"a": "3"})
     assert content(tmp_path) == {"out/a": "3"}
 

@@ -10,6 +10,7 @@ from scipy import ndimage
 from motionmodel.imaging import Grid, Landmarks, Series, Volume
 from motionmodel.io.annotations import write_landmarks
 from motionmodel.io.images import write_series, write_volume
+from motionmodel.io.models import read_model
 from motionmodel.io.provenance import MANIFEST
 from motionmodel.workflows import Annotations, TrackRequest, track
 from Testing.trust.sabotage import KILLED, visible
@@ -132,4 +133,4 @@ def test_overwrite_replaces_a_users_file(inputs, cli, tmp_path):
     command = ("fit", inputs / "a.nrrd", "--out", tmp_path / "scan.nrrd")
     assert "--overwrite" in cli(*command, status=2)
     cli(*command, "--overwrite")
-    assert '"model"' in cli("info", tmp_path / "scan.nrrd", "--json")
+    assert read_model(tmp_path / "scan.nrrd").reference.grid.size == (12, 12, 12)
