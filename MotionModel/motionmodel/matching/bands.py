@@ -182,7 +182,11 @@ def _gain(strip: _Strip, pixels: np.ndarray, plane: Grid, levels: _Levels) -> np
 
 
 class Band:
-    """A band that left ``gain`` (j, i) of the signal in the frame ``pixels``."""
+    """A band that left ``gain`` (j, i) of the signal in the frame ``pixels``.
+
+    Attributes:
+        kept: (j, i) the share of detail that removing it gives back.
+    """
 
     def __init__(self, strip: _Strip, gain: np.ndarray, pixels: np.ndarray, plane: Grid, levels: _Levels) -> None:
         self._edges, self._air = _Edges(strip, plane, levels), levels.air
@@ -203,6 +207,8 @@ class Band:
         ratio = min(_NOISE_SHARE * (levels.noise / (detail + 1e-20)) ** 2, 1) + 0.01
         self._gain, self._smooth_gain = gain[self._inside], self._smooth(gain)[self._inside]
         self._boost = (1 + ratio) * self._gain / (self._gain**2 + ratio)
+        self.kept = np.ones_like(gain)
+        self.kept[self._inside] = self._boost * self._gain
 
     def holds_in(self, pixels: np.ndarray) -> bool:
         return self._edges.evidence(pixels) > _EVIDENCE_TO_KEEP

@@ -12,6 +12,7 @@ from motionmodel.matching.agreement import Agreement, regions
 from motionmodel.matching.features import Level, working_grid
 
 _JUDGED_PIXELS = 2500
+_LEAST_KEPT = 0.65
 
 
 def lattice_for(plane: Grid, spacing_mm: float) -> Grid:
@@ -82,15 +83,25 @@ class LatticeScale:
     def set_reference(self, pixels: np.ndarray, surround_mm: np.ndarray | None = None) -> None:
         """``surround_mm`` is each pixel's distance from a fixed surround, whose edge is then ignored."""
         self.reference = self.prepare(pixels)
-        self._weights = np.full_like(self.reference, self._area)
+        self._weights, self._shown = np.full_like(self.reference, self._area), self.reference
         if surround_mm is not None:
             self._weights *= np.clip(self.level.resampled(surround_mm) / self._longest_step - 1, 0, 1)
+
+    def discount(self, kept: np.ndarray) -> np.ndarray:
+        """Until the next ``set_reference``, allow for a still artefact that has ``kept`` a share of each pixel's detail.
+
+        It spoils the same places of the frame and of the reference. Returns ``kept`` on this scale's grid.
+        """
+        kept = self.level.resampled(kept)
+        self._weights *= kept**4
+        self._shown = self.reference * (kept > _LEAST_KEPT)
+        return kept
 
     def step(self, image: np.ndarray, nodes: np.ndarray) -> LatticeStep:
         """One step from ``nodes`` towards ``image``, which ``prepare`` made."""
         loops, (_, rows, columns) = self._loops, nodes.shape
         warped = np.empty_like(image)
-        loops.warp(self.reference, nodes @ self._to_pixels, self._rows, warped)
+        loops.warp(self._shown, nodes @ self._to_pixels, self._rows, warped)
         gradients = np.zeros((3, rows, image.shape[1]), np.float32)
         terms = np.zeros((3, 2 * rows + 1, image.shape[1]), np.float32)
         loops.sum_rows(image, warped, self._weights, self._per_mm, self._rows, gradients, terms)

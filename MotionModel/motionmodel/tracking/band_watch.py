@@ -14,10 +14,15 @@ _FIRST_FRAMES = 2
 
 
 class BandWatch:
-    """Keeps the bands of one plane. It looks for new ones at first, and ever more seldom while frames are untrusted."""
+    """Keeps the bands of one plane. It looks for new ones at first, and ever more seldom while frames are untrusted.
+
+    Attributes:
+        kept: (j, i) the share of detail that is left once they are removed. None if there are none.
+    """
 
     def __init__(self) -> None:
         self._bands: list[Band] = []
+        self.kept: np.ndarray | None = None
         self._trusted = self._rejected = 0
 
     def removed_from(self, image: Volume, planned: Callable[[Grid], np.ndarray] | None = None) -> Volume:
@@ -26,6 +31,7 @@ class BandWatch:
         if due and (found := find_bands(image)):
             own = planned(image.grid).astype(np.float32) if planned else None
             self._bands = [band for band in found if own is None or not band.holds_in(own)]
+            self.kept = np.prod([band.kept for band in self._bands], axis=0) if self._bands else None
         return without_bands(image, self._bands)
 
     def note(self, trusted: bool) -> None:

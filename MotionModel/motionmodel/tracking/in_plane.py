@@ -68,6 +68,7 @@ class InPlaneEstimator:
     def _follow(self, frame: Frame) -> tuple[bool, float]:
         tracker, bands = self._trackers[frame.image.grid], self._bands[frame.image.grid]
         image = bands.removed_from(frame.image)
+        tracker.discount(bands.kept)
         ok, match = tracker.follow(Frame(image, frame.time_s))
         bands.note(ok)
         if ok:

@@ -80,9 +80,17 @@ class PlaneTracker:
         self._coarse = LatticeScale(self._middle.level.grid, lattice, 4 * finest, IN_PLANE.stiffness, on_change=True)
         self._verdict = Verdict(IN_PLANE.most_fall)
         self._chance_match = max(chance_match(plane), IN_PLANE.least_first_match)
+        self._kept: np.ndarray | None = None
         self._key_frames: _KeyFrames | None = None
         self.nodes, self.deviations, self.velocity = np.zeros((3, 2, *lattice.shape[1:]), np.float32)
         self.time_s = 0.0
+
+    def discount(self, kept: np.ndarray | None) -> None:
+        """From now on, only this share (j, i) of each pixel's detail is real; with None, all of it."""
+        if kept is not self._kept:
+            self._kept = kept
+            if self._key_frames:
+                self._set_reference(self._blended)
 
     def follow(self, frame: Frame) -> tuple[bool, float]:
         """Update the nodes if the frame can be trusted. Returns that verdict, and the match."""
@@ -118,11 +126,12 @@ class PlaneTracker:
         return True, fit.agreement.match
 
     def _set_reference(self, surround: Surround | None) -> None:
-        self._blended = surround
+        self._blended, kept = surround, self._kept
         pixels, distance_mm = (self._first + surround.blend, surround.distance_mm) if surround else (self._first, None)
         for scale in (self._fine, self._middle, self._coarse):
             scale.set_reference(pixels, distance_mm)
             pixels, distance_mm = scale.reference, None if distance_mm is None else scale.level.resampled(distance_mm)
+            kept = None if kept is None else scale.discount(kept)
 
     def _thumbnail(self, middle: np.ndarray) -> np.ndarray:
         small = self._coarse.level.resampled(middle).ravel()
