@@ -1,8 +1,10 @@
-"""Choosing where torch computes."""
+"""Choosing where torch computes, and what the user is told when that fills up."""
 
 from __future__ import annotations
 
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 
 import torch
@@ -35,6 +37,19 @@ def describe_device(name: str | None = None) -> str:
         return "GPU (Apple MPS)"
     skipped = [] if name == "cpu" else [f"{gpu} was skipped: {_fault(gpu)}" for gpu in _gpus() if _fault(gpu)]
     return f"CPU ({'; '.join(skipped)})" if skipped else "CPU"
+
+
+@contextmanager
+def gpu_memory(*remedies: str) -> Iterator[None]:
+    """Turn a full GPU into a message, with any further ``remedies``. This can also decorate a function."""
+    try:
+        yield
+    except RuntimeError as error:
+        # An Apple GPU has no error type of its own for this.
+        if not isinstance(error, torch.cuda.OutOfMemoryError) and "MPS backend out of memory" not in str(error):
+            raise
+        usual = "close other programs that use it", give("device", "cpu")
+        raise InputError("The GPU's memory is full.", *usual, *remedies) from error
 
 
 def _gpus() -> list[str]:

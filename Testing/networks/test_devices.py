@@ -3,6 +3,7 @@
 import pytest
 import torch
 
+from motionmodel.device import gpu_memory
 from motionmodel.errors import InputError
 from motionmodel.imaging import Grid
 from motionmodel.methods.cine import track
@@ -73,7 +74,7 @@ def test_the_trial_of_a_device_passes_one_that_works_and_fails_one_that_cannot_c
 
 
 def test_a_full_apple_gpu_gets_the_same_message_as_any_other():
-    with pytest.raises(InputError, match="memory is full"), devices.gpu_memory():
+    with pytest.raises(InputError, match="memory is full"), gpu_memory():
         raise RuntimeError("MPS backend out of memory (MPS allocated: 9.01 GB)")
-    with pytest.raises(RuntimeError, match="shape"), devices.gpu_memory():
+    with pytest.raises(RuntimeError, match="shape"), gpu_memory():
         raise RuntimeError("shape mismatch")

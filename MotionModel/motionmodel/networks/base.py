@@ -13,10 +13,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from motionmodel.device import gpu_memory
 from motionmodel.errors import InputError, give
 from motionmodel.io.models import write_arrays
 from motionmodel.networks.catalogue import FORMAT_VERSION, changed, entry_named, read_weights, weights_file
-from motionmodel.networks.devices import gpu_memory
 
 Batch = dict[str, Tensor]
 """Samples stacked along a first axis. In training ``seed`` holds a number for each, for ``draw``."""

@@ -1,7 +1,6 @@
-"""Where a network runs, and what the user is told when that fills up."""
+"""Where a network runs, and in what precision."""
 
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager
 
 import torch
 from torch import Tensor
@@ -44,16 +43,3 @@ def network_device(name: str | None = None) -> torch.device:
 def precision_on(device: torch.device, dtype: torch.dtype | None) -> AbstractContextManager:
     """Compute products in ``dtype``. With None, even mixed-precision training keeps the tensors' own type."""
     return torch.autocast("cuda" if device.type == "cuda" else "cpu", dtype, enabled=dtype is not None)
-
-
-@contextmanager
-def gpu_memory(*remedies: str) -> Iterator[None]:
-    """Turn a full GPU into a message, with any further ``remedies``. This can also decorate a function."""
-    try:
-        yield
-    except RuntimeError as error:
-        # An Apple GPU has no error type of its own for this.
-        if not isinstance(error, torch.cuda.OutOfMemoryError) and "MPS backend out of memory" not in str(error):
-            raise
-        usual = "close other programs that use it", give("device", "cpu")
-        raise InputError("The GPU's memory is full.", *usual, *remedies) from error

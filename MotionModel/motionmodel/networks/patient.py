@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from motionmodel.device import gpu_memory
 from motionmodel.errors import InputError, omit
 from motionmodel.imaging import Grid, Volume, apply_affine
 from motionmodel.matching.features import working_grid
@@ -16,7 +17,6 @@ from motionmodel.matching.slab import visible_part
 from motionmodel.motion import PatientModel
 from motionmodel.networks import inputs
 from motionmodel.networks.base import Batch, Network
-from motionmodel.networks.devices import gpu_memory
 from motionmodel.networks.motion import MotionNetwork
 from motionmodel.networks.ultrasound import Ultrasound
 from motionmodel.tracking.rigid_breath import RigidBreath

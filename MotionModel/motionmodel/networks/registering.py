@@ -7,11 +7,12 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from motionmodel.device import gpu_memory
 from motionmodel.errors import InputError, omit
 from motionmodel.imaging import ForwardField, Grid, Volume
 from motionmodel.matching.features import is_blank
 from motionmodel.networks import base
-from motionmodel.networks.devices import gpu_memory, network_device
+from motionmodel.networks.devices import network_device
 from motionmodel.networks.inputs import TensorImage, points_of
 from motionmodel.networks.losses import local_mean
 from motionmodel.networks.unet import Registration

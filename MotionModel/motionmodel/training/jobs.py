@@ -11,11 +11,11 @@ from pathlib import Path
 
 import torch
 
+from motionmodel.device import gpu_memory
 from motionmodel.errors import InputError, give
 from motionmodel.io.images import NO_OVERRIDES, Overrides
 from motionmodel.networks import base
 from motionmodel.networks.catalogue import WEIGHTS_FILE, entry_named, weights_file
-from motionmodel.networks.devices import gpu_memory
 from motionmodel.progress import Progress, silent
 from motionmodel.training import cohort, processes
 from motionmodel.training.checkpoint import CHECKPOINT_FILE

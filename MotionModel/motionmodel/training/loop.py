@@ -20,10 +20,10 @@ import numpy as np
 import torch
 from torch.utils.data import DataLoader, Dataset
 
+from motionmodel.device import gpu_memory
 from motionmodel.errors import InputError
 from motionmodel.networks.base import Batch, Network, TrainingStage
 from motionmodel.networks.blocks import BatchNorm
-from motionmodel.networks.devices import gpu_memory
 from motionmodel.progress import Progress, silent
 from motionmodel.training import processes
 from motionmodel.training.checkpoint import CHECKPOINT_FILE, Checkpoint, TrainingPosition, snapshot

@@ -9,12 +9,12 @@ from pathlib import Path
 
 import numpy as np
 
+from motionmodel.device import gpu_memory
 from motionmodel.errors import InputError, give, run
 from motionmodel.imaging import Series
 from motionmodel.motion import PatientModel
 from motionmodel.networks import base
 from motionmodel.networks.catalogue import NETWORKS, entry_named
-from motionmodel.networks.devices import gpu_memory
 from motionmodel.networks.patient import patient_network
 from motionmodel.progress import Progress, part_of, silent
 from motionmodel.training import slice_fit
