@@ -5,11 +5,11 @@ import pytest
 
 from motionmodel.clinical.clearance import clearances
 from motionmodel.clinical.gating import Gate, Gater
-from motionmodel.clinical.measured import Measured
 from motionmodel.clinical.phases import Phases
 from motionmodel.clinical.target_motion import TargetMotion
 from motionmodel.errors import InputError
 from motionmodel.imaging import Grid
+from motionmodel.motion.measured import Measured
 from Testing.clinical import cases
 from Testing.clinical.cases import ball, sine
 

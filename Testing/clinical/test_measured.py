@@ -9,7 +9,6 @@ from scipy.spatial.transform import Rotation
 
 from motionmodel.clinical.assessment import Assessment
 from motionmodel.clinical.case import Case, Choices
-from motionmodel.clinical.measured import measured_at
 from motionmodel.clinical.report import Report
 from motionmodel.clinical.target_motion import TargetMotion
 from motionmodel.clinical.wording import flags
@@ -18,6 +17,8 @@ from motionmodel.imaging import Grid, Series, Volume
 from motionmodel.io.dicom.rt_dose import PlannedDose
 from motionmodel.methods.cine import track
 from motionmodel.modelling.population_prior import generic_model
+from motionmodel.motion.measured import measured_at
+from motionmodel.motion.provenance import Provenance
 from motionmodel.tracking.in_plane import in_plane_model
 from Testing.clinical import cases
 from Testing.clinical.cases import ball, box_dose, patient
@@ -101,14 +102,12 @@ def test_a_frame_saved_with_no_direction_does_not_claim_the_patients_axes():
     assert measured.axis_names == ("across", "down", "through-plane")
 
 
-def test_a_steady_set_up_is_not_motion_but_a_shift_during_the_cine_is():
+def test_only_the_set_up_that_the_user_gave_is_corrected():
     result, name = cases.tracked(), patient().tumour.name
-    setups = result.states.setups.copy()
-    setups[:, :3, 3] += (5, -8, 12)
-    setups[30:, 0, 3] += 4
-    moved = TargetMotion.from_result(replace(result, states=replace(result.states, setups=setups)), name)
-    still = TargetMotion.from_result(result, name)
-    np.testing.assert_allclose(
-        moved.shifts - still.shifts, np.outer(np.arange(len(result)) >= 30, (4, 0, 0)), atol=0.01
-    )
-    np.testing.assert_allclose(moved.placed(40).centroid - still.placed(40).centroid, (4, 0, 0), atol=0.1)
+    given, setups = np.eye(4), result.states.setups.copy()
+    given[:3, 3] = (5, -8, 12)
+    setups[:, :3, 3] += (5, 0, 12)
+    shifted = replace(result, states=replace(result.states, setups=setups), provenance=Provenance(given))
+    moved, still = (TargetMotion.from_result(each, name) for each in (shifted, result))
+    np.testing.assert_allclose(moved.shifts - still.shifts, np.tile((0, 8, 0), (len(result), 1)), atol=0.01)
+    np.testing.assert_allclose(moved.placed(40).centroid - still.placed(40).centroid, (0, 8, 0), atol=0.1)

@@ -15,7 +15,6 @@ from motionmodel.clinical.clearance import clearances
 from motionmodel.clinical.dose import Dvh, dvhs
 from motionmodel.clinical.gating import Gate, Gater, Gating
 from motionmodel.clinical.itv import Escape, escape, itv, occupancy_volume
-from motionmodel.clinical.measured import require_phases
 from motionmodel.clinical.phases import PhaseReview, Phases
 from motionmodel.clinical.target_motion import TargetMotion, require_breathing
 from motionmodel.errors import InputError
@@ -23,6 +22,7 @@ from motionmodel.imaging import Landmarks, Roi
 from motionmodel.imaging.shapes import Shape
 from motionmodel.io.dicom.rt_series import check_same_space
 from motionmodel.motion import TrackedMotion
+from motionmodel.motion.measured import require_phases
 from motionmodel.progress import Progress, silent
 
 

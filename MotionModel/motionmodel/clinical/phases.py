@@ -10,12 +10,12 @@ from itertools import compress
 import numpy as np
 
 from motionmodel.clinical import phase_quality
-from motionmodel.clinical.measured import require_phases
 from motionmodel.clinical.target_motion import TargetMotion
 from motionmodel.errors import InputError, give
 from motionmodel.imaging import ForwardField, Grid, Landmarks, Roi, Series, Volume
 from motionmodel.imaging.shapes import Shape, union
 from motionmodel.motion import MotionState, PatientModel, Targets
+from motionmodel.motion.measured import require_phases
 from motionmodel.progress import Progress, silent
 
 _BRIDGE_MM = 1.0

@@ -12,12 +12,12 @@ from motionmodel.clinical.case import Choices
 from motionmodel.clinical.dose import CAVEAT
 from motionmodel.clinical.gating import WINDOWS, Gate
 from motionmodel.clinical.itv import OUTSIDE_MM
-from motionmodel.clinical.measured import AXIS_NAMES, measured_in, to_reference_space
 from motionmodel.errors import InputError
 from motionmodel.imaging import apply_affine
 from motionmodel.imaging.shapes import spread
 from motionmodel.io.pages import Cell, Table
 from motionmodel.motion.breathing import breathing_statistics
+from motionmodel.motion.measured import AXIS_NAMES, measured_in, to_reference_space
 
 
 def _axes(found: Assessment, what: str = "") -> list[str]:

@@ -9,13 +9,13 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
-from motionmodel.clinical.measured import Measured, measured_in, to_reference_space
 from motionmodel.errors import InputError
 from motionmodel.imaging import BackwardField, ForwardField, Grid, Landmarks, Roi, apply_affine
 from motionmodel.imaging.shapes import Shape, spread
 from motionmodel.methods.table import METHODS
 from motionmodel.motion import TrackedMotion
 from motionmodel.motion.breathing import main_axis
+from motionmodel.motion.measured import Measured, measured_in, to_reference_space
 
 Backward = Callable[[int, np.ndarray], np.ndarray]
 """For a sample's number and points (n, 3), the displacements that lead from there back to the reference."""

@@ -29,7 +29,8 @@ class Source:
 
     ``name`` is the file or node as the user knows it. It can hold a patient's name, so it is for messages and
     is never stored. ``patient`` and ``frame_of_reference`` are ``fingerprint``s. ``missing`` holds ``spacing``
-    or ``orientation`` where the file gave none, so that the grid is only a placeholder.
+    or ``orientation`` where the file gave none, so that the grid is only a placeholder. A 4D image lacks
+    ``durations`` if it was binned by amplitude, and ``slices`` if some were never acquired and are synthetic.
     """
 
     name: str = "the image"

@@ -21,12 +21,13 @@ from motionmodel.motion import TrackedMotion, Trajectories
 from motionmodel.motion.arrays import pack_result, unpack_result
 from motionmodel.motion.breathing import breathing_statistics, setup_shifts
 from motionmodel.motion.local import STATUSES
+from motionmodel.motion.measured import measured_axes
 
 _STATES = "states.safetensors"
 RESULT_FILES = ("landmarks.csv", "frames.csv", "summary.json", _STATES)
 
 
-def _write_landmarks(path: Path, horizons: Sequence[Trajectories]) -> None:
+def write_positions(path: Path, horizons: Sequence[Trajectories]) -> None:
     """An hour has millions of rows. Those of one frame differ only in their numbers, so they are filled in at once."""
     blank, places = io.StringIO(), count(2 + len(horizons[0].labels))
     for paths in horizons:
@@ -50,8 +51,13 @@ def _frame_rows(result: TrackedMotion) -> Iterator[tuple]:
         yield frame, round(float(states.times_s[frame]), 6), int(states.ok[frame]), *values
 
 
-def _rounded(value: np.ndarray | float | None) -> object:
-    return None if value is None else (np.round(value, 2) + 0.0).tolist()
+def _rounded(value: np.ndarray | float | None, axes: np.ndarray | None = None) -> object:
+    """A vector has None along each axis that is not among the measured ``axes``."""
+    if value is None:
+        return None
+    return np.where(
+        True if axes is None or not np.ndim(value) else axes, np.round(value, 2) + 0.0, np.array(None)
+    ).tolist()
 
 
 def _degrees(rotation: np.ndarray) -> np.ndarray:
@@ -60,16 +66,12 @@ def _degrees(rotation: np.ndarray) -> np.ndarray:
 
 def summarise(result: TrackedMotion, now: Trajectories) -> dict[str, object]:
     """What was tracked and from what, with set-up, drift and breathing apart. ``now`` is at horizon 0."""
-    shifts = setup_shifts(result)
+    shifts, axes = setup_shifts(result), measured_axes(result)
     breathing, trusted, status = now.positions - shifts[:, None], now.target_ok, now.status
 
     def statistics(target: int) -> dict[str, object]:
-        return {
-            name: _rounded(value)
-            for name, value in asdict(
-                breathing_statistics(now.times_s, breathing[:, target], trusted[:, target])
-            ).items()
-        }
+        found = breathing_statistics(now.times_s, breathing[:, target], trusted[:, target])
+        return {name: _rounded(value, axes) for name, value in asdict(found).items()}
 
     return {
         "frames": len(result),
@@ -82,7 +84,7 @@ def summarise(result: TrackedMotion, now: Trajectories) -> dict[str, object]:
         "planes": [plane.plane if result.model.reference.is_oriented else "unknown" for plane in result.planes],
         "horizons_ms": result.states.horizons_ms.tolist(),
         "setup": {
-            "shift_lps_mm": _rounded(shifts[-1]),
+            "shift_lps_mm": _rounded(shifts[-1], axes | result.model.is_3d),
             "rotation_degrees": _rounded(_degrees(result.states.setups[-1, :3, :3])),
         },
         "breathing": {label: statistics(n) for n, label in enumerate(now.labels)},
@@ -96,7 +98,7 @@ def write_result_files(
     folder: Path, result: TrackedMotion, horizons: Sequence[Trajectories], extra: Mapping[str, object]
 ) -> None:
     """Fill a staging folder. ``horizons`` has the trajectories at each horizon, and ``extra`` joins the summary."""
-    _write_landmarks(folder / "landmarks.csv", horizons)
+    write_positions(folder / "landmarks.csv", horizons)
     header = ("frame", "time_s", "ok", "match", "setup_l", "setup_p", "setup_s")
     write_table(folder / "frames.csv", header, _frame_rows(result))
     summary = json.dumps({**summarise(result, horizons[0]), **extra}, indent=2)
@@ -105,7 +107,7 @@ def write_result_files(
 
 
 def write_result(path: Path | str, result: TrackedMotion) -> None:
-    with atomic_folder(path, names=RESULT_FILES) as folder:
+    with atomic_folder(path, names=RESULT_FILES, overwrite=True) as folder:
         write_result_files(folder, result, [result.trajectories(h) for h in result.states.horizons_ms], {})
 
 

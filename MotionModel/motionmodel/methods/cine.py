@@ -15,6 +15,7 @@ from motionmodel.imaging import Frame, Landmarks, Roi, Series
 from motionmodel.matching.features import is_blank
 from motionmodel.methods.table import DEFAULT, METHODS, TrackingInputs, make_estimator
 from motionmodel.motion import PatientModel, StateTable, TrackedMotion
+from motionmodel.motion.provenance import Provenance
 from motionmodel.progress import Progress, silent
 from motionmodel.tracking.estimator import Estimator
 from motionmodel.tracking.in_plane import InPlaneEstimator, in_plane_model
@@ -121,6 +122,7 @@ def track_inputs(
     """As ``track``."""
     result = _follow(make_estimator(request), request, horizons_ms, on_frame)
     statement = "" if request.correct else METHODS[request.method].statement
+    result = replace(result, provenance=Provenance(request.placement))
     return replace(result, method=request.method, image_corrected=request.correct, method_statement=statement)
 
 

@@ -150,4 +150,4 @@ def fit(
             _check_alike(volumes[reference], volume, field)
     progress("Building the model", 0.0)
     model = model_from_fields(volumes[reference], fields[len(later) :] + fields[: len(later)], reference)
-    return replace(model, reference_chosen=chosen)
+    return replace(model, reference_chosen=chosen, phases_percent=files[0].phases_percent if len(files) == 1 else None)

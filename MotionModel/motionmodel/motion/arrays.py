@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import fields
+from dataclasses import asdict, fields
 from typing import Any
 
 import numpy as np
@@ -12,12 +12,14 @@ from motionmodel.imaging import Grid, Landmarks, Roi, Source, Volume
 from motionmodel.motion.basis import Basis
 from motionmodel.motion.local import LocalMotion, TargetLayout
 from motionmodel.motion.model import PatientModel, Prior
+from motionmodel.motion.provenance import BreathingTrace, DrawnOn, HandCorrection, Provenance
 from motionmodel.motion.result import StateTable, TrackedMotion
 
 VERSIONS = {"model": 1, "result": 2}
-"""Version 2 of a result may also hold a ``LocalMotion``."""
+"""Version 2 of a result may also hold a ``LocalMotion`` and a ``Provenance``."""
 
 _NESTED: dict[str, type] = {"local": LocalMotion, "layout": TargetLayout}
+_TRACES = ("trace", "scan_trace")
 
 Arrays = dict[str, np.ndarray]
 Description = dict[str, Any]
@@ -49,6 +51,28 @@ def _record(kind: type, arrays: Arrays, prefix: str) -> Any:
     return kind(*(part(field.name) for field in fields(kind)))
 
 
+def _frozen(kind: type, described: Description) -> Any:
+    return kind(**{key: tuple(value) if isinstance(value, list) else value for key, value in described.items()})
+
+
+def _pack_provenance(provenance: Provenance) -> tuple[Arrays, Description]:
+    traces = {name: trace for name in _TRACES if (trace := getattr(provenance, name))}
+    return {key: array for name, trace in traces.items() for key, array in _arrays_of(trace, name).items()}, {
+        "setup": None if provenance.setup is None else provenance.setup.tolist(),
+        "drawn": {label: asdict(place) for label, place in provenance.drawn.items()},
+        "checksums": dict(provenance.checksums),
+        "version": provenance.version,
+        "is_trackrad": provenance.is_trackrad,
+    }
+
+
+def _provenance(arrays: Arrays, described: Description) -> Provenance:
+    unpacked = {name: _record(BreathingTrace, arrays, name) for name in _TRACES if f"{name}.levels" in arrays}
+    unpacked["drawn"] = {label: _frozen(DrawnOn, place) for label, place in described.get("drawn", {}).items()}
+    unpacked["setup"] = None if described.get("setup") is None else np.array(described["setup"], float)
+    return Provenance(**described | unpacked)
+
+
 def pack_model(model: PatientModel) -> tuple[Arrays, Description]:
     """Some of the arrays may be empty. No name of a file or a patient is among the contents."""
     source = model.reference.source
@@ -66,6 +90,8 @@ def pack_model(model: PatientModel) -> tuple[Arrays, Description]:
         "reference_grid": _describe_grid(model.reference.grid),
         "reference_phase": model.reference_phase,
         "reference_chosen": model.reference_chosen,
+        "phases_percent": None if model.phases_percent is None else np.asarray(model.phases_percent).tolist(),
+        "corrections": [asdict(correction) for correction in model.corrections],
         "modality": source.modality,
         "missing": sorted(source.missing),
         "patient": source.patient,
@@ -93,6 +119,8 @@ def unpack_model(arrays: Arrays, description: Description, name: str) -> Patient
         arrays["phases"],
         description["reference_phase"],
         description["reference_chosen"],
+        None if (percents := description.get("phases_percent")) is None else np.array(percents, float),
+        tuple(_frozen(HandCorrection, correction) for correction in description.get("corrections", ())),
     )
 
 
@@ -101,12 +129,14 @@ def pack_result(result: TrackedMotion) -> tuple[Arrays, Description]:
     arrays, description = pack_model(result.model)
     rois = [roi.cropped() for roi in result.rois]
     arrays |= _arrays_of(result.states, "states") | {f"roi.{n}": roi.mask.data for n, roi in enumerate(rois)}
-    return arrays, description | {
+    traces, provenance = _pack_provenance(result.provenance)
+    return arrays | traces, description | {
         "version": VERSIONS["result"],
         "content": "result",
         "method": result.method,
         "image_corrected": result.image_corrected,
         "method_statement": result.method_statement,
+        "provenance": provenance,
         "planes": [_describe_grid(plane) for plane in result.planes],
         "landmarks": {"labels": list(result.landmarks.labels), "points": result.landmarks.points.tolist()},
         "rois": [{"name": roi.name, "grid": _describe_grid(roi.mask.grid)} for roi in rois],
@@ -127,4 +157,5 @@ def unpack_result(arrays: Arrays, description: Description, name: str) -> Tracke
         description["method"],
         description.get("image_corrected", False),
         description.get("method_statement", ""),
+        _provenance(arrays, description.get("provenance", {})),
     )

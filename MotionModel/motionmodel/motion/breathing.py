@@ -26,6 +26,8 @@ class BreathingStatistics:
         period_s: The median time from one inhale to the next.
         drift_mm: (3,) how far the exhale position moved over the recording, from a straight-line fit.
         hysteresis_mm: The distance between the way in and the way out, halfway through a breath.
+        drift_mm_per_min: (3,) the slope of that line, positive towards the left, the back and the head.
+        amplitude_variation_percent, period_variation_percent: The standard deviation over breaths, of the mean.
     """
 
     range_mm: np.ndarray | None = None
@@ -33,6 +35,9 @@ class BreathingStatistics:
     period_s: float | None = None
     drift_mm: np.ndarray | None = None
     hysteresis_mm: float | None = None
+    drift_mm_per_min: np.ndarray | None = None
+    amplitude_variation_percent: float | None = None
+    period_variation_percent: float | None = None
 
 
 def main_axis(positions: np.ndarray) -> np.ndarray:
@@ -42,6 +47,11 @@ def main_axis(positions: np.ndarray) -> np.ndarray:
     # Organs inhale towards the feet. Whatever moves otherwise is told by lingering at exhale.
     towards_inhale = -axis[2] if abs(axis[2]) > 0.5 else np.mean((centred @ axis) ** 3)
     return axis if towards_inhale >= 0 else -axis
+
+
+def runs_of(where: np.ndarray) -> np.ndarray:
+    """(runs, 2) the first index of each run of True, and the one after its last."""
+    return np.flatnonzero(np.diff(where, prepend=False, append=False)).reshape(-1, 2)
 
 
 def turning_points(depths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -61,11 +71,11 @@ def breathing_statistics(times_s: np.ndarray, positions: np.ndarray, ok: np.ndar
     if not len(exhales) or np.linalg.norm(span) < _LEAST_BREATH_MM:
         return BreathingStatistics(span)
 
-    drift = None
+    drift = per_minute = None
     if len(exhales) >= 3:
         some = exhales[:: 1 + len(exhales) // _MOST_EXHALES]
         rate = np.array([scipy.stats.theilslopes(places[some, axis], times[some]).slope for axis in range(3)])
-        drift, places = rate * np.ptp(times), places - np.outer(times, rate)
+        drift, per_minute, places = rate * np.ptp(times), 60 * rate, places - np.outer(times, rate)
     axis = main_axis(places)
     depths, gaps = places @ axis, []
     breaths = np.column_stack([inhales[:-1], exhales, inhales[1:]])
@@ -76,12 +86,15 @@ def breathing_statistics(times_s: np.ndarray, positions: np.ndarray, ok: np.ndar
             for way in (np.s_[before : exhale + 1], np.s_[exhale : after + 1])
         )
         gaps.append(out - back)
+    amplitudes, periods = np.linalg.norm(places[inhales[1:]] - places[exhales], axis=1), np.diff(times[inhales])
     return BreathingStatistics(
         span,
-        float(np.median(np.linalg.norm(places[inhales[1:]] - places[exhales], axis=1))),
-        float(np.median(np.diff(times[inhales]))),
+        float(np.median(amplitudes)),
+        float(np.median(periods)),
         drift,
         float(np.linalg.norm(np.median(gaps, axis=0))),
+        per_minute,
+        *(float(100 * each.std(ddof=1) / each.mean()) if len(each) > 2 else None for each in (amplitudes, periods)),
     )
 
 

@@ -12,6 +12,7 @@ from motionmodel.imaging import apply_affine
 from motionmodel.imaging.sampling import sample
 from motionmodel.motion.basis import lattice_axes
 from motionmodel.motion.model import Prior
+from motionmodel.motion.provenance import HandCorrection
 from motionmodel.motion.result import TrackedMotion
 from motionmodel.motion.targets import rows_in
 
@@ -62,7 +63,7 @@ class _ErrorCovariance:
     def _broad_mm(self, points: np.ndarray) -> np.ndarray:
         """The error that a region shares. With a 3D model there is none in a plane, where the image has had its say."""
         size = np.full(len(points), _BROAD * self._amplitude)
-        if self._in_plane:
+        if self._in_plane or not self._planes:
             return size
         distance = np.min([np.abs((points - plane.origin) @ plane.normal) for plane in self._planes], axis=0)
         return size * np.sqrt(1 - np.exp(-((distance / _OFF_PLANE_MM) ** 2)))
@@ -146,4 +147,9 @@ def corrected(result: TrackedMotion, corrections: Sequence[Correction]) -> Track
     weights = np.linalg.solve(alike + _NOISE * np.diag(np.diag(alike) + 1e-3), misses)
     terms = weights[:, :, None] * np.column_stack([np.full(len(at), _AT_REST**2), at])[:, None]
     added = at_nodes @ terms.reshape(len(at), 6)
+    made = tuple(
+        HandCorrection(int(c.frame), tuple(map(float, c.reference_point)), float(mm), (basis.rank, basis.rank + 1))
+        for c, mm in zip(corrections, np.linalg.norm(misses, axis=1), strict=True)
+    )
+    result = replace(result, model=replace(result.model, corrections=result.model.corrections + made))
     return _with_modes(result, added.reshape(*basis.grid.shape, 3, 2), depths)

@@ -15,6 +15,7 @@ from motionmodel.imaging.sampling import sample, smooth
 from motionmodel.imaging.shapes import carried
 from motionmodel.motion.basis import Basis
 from motionmodel.motion.local import LocalMotion, LocalResidual, variance
+from motionmodel.motion.provenance import HandCorrection
 from motionmodel.motion.state import MotionState
 
 Evidence = Literal["4d", "pair", "volume", "cine"]
@@ -105,6 +106,8 @@ class PatientModel:
         phases: (phases, size) the coefficients of each volume that the model was fitted to, in their order.
         reference_phase: Which of those the reference is.
         reference_chosen: Whether the user chose the reference. If not, annotations must say where they belong.
+        phases_percent: The place in the cycle that the images gave each phase, if they did.
+        corrections: What the user has put right by hand.
     """
 
     reference: Volume
@@ -115,6 +118,8 @@ class PatientModel:
     phases: np.ndarray
     reference_phase: int = 0
     reference_chosen: bool = True
+    phases_percent: np.ndarray | None = None
+    corrections: tuple[HandCorrection, ...] = ()
     __repr__ = short_repr
 
     @property

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import tempfile
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -15,6 +15,7 @@ from motionmodel.imaging import Grid, Landmarks, Roi
 from motionmodel.imaging.reprs import short_repr
 from motionmodel.motion.local import ARRAYS, INFERRED, LOST, STATUSES, LocalMotion
 from motionmodel.motion.model import PatientModel
+from motionmodel.motion.provenance import Provenance
 from motionmodel.motion.state import MotionState
 from motionmodel.motion.targets import Located, Targets
 
@@ -150,7 +151,8 @@ class Trajectories:
 class TrackedMotion:
     """A model and its state in every frame of a cine.
 
-    ``landmarks`` and ``rois`` lie on the model's reference. ``planes`` are the cine's grids, in the room.
+    ``landmarks`` and ``rois`` lie on the model's reference. ``planes`` are the cine's grids, in the room. A model
+    that a trace drove has none, and its frames are the trace's samples.
     ``dataclasses.replace`` gives the same motion with other annotations, which are inferred from the DVF.
     """
 
@@ -162,7 +164,13 @@ class TrackedMotion:
     method: str = "default"
     image_corrected: bool = False
     method_statement: str = ""
+    provenance: Provenance = field(default_factory=Provenance)
     __repr__ = short_repr
+
+    @property
+    def is_from_trace(self) -> bool:
+        """Whether an external trace drove the model, so that all of the motion is inferred."""
+        return not self.planes
 
     @property
     def statement(self) -> str:

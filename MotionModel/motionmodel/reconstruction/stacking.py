@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 
 import numpy as np
 from scipy import ndimage
@@ -32,7 +33,9 @@ def sorted_slices(breathing: Breathing, sorting: Sorting, progress: Progress = s
 
 
 def as_image(slab: Slab, slices: list[list[np.ndarray]], sorting: Sorting, volumes: Volumes) -> Series:
-    images = [Volume(slab.stacked(planes), slab.grid, slab.source) for planes in slices]
+    lacks = ["durations"] * (volumes.kind == "amplitude") + ["slices"] * bool(sorting.synthetic.any())
+    source = replace(slab.source, missing=slab.source.missing | set(lacks))
+    images = [Volume(slab.stacked(planes), slab.grid, source) for planes in slices]
     return Series(images, sorting.times_s, 100 * volumes.shares if volumes.kind == "phase" else None)
 
 

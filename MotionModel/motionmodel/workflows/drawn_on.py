@@ -137,7 +137,9 @@ def read_annotations(
         if frame is not None and is_blank(frame.data):
             raise InputError(f"{name} was drawn on a blank frame.", "draw it on another frame")
         is_reference = mapper.reference is not None and origin == origins[0]
-        if way := None if is_reference else mapper.propagation(name, origin):
+        way = None if is_reference else mapper.propagation(name, origin)
+        mapper.record(origin, way, landmarks, rois)
+        if way:
             drawn = [*zip(landmarks.labels, landmarks.points, strict=True), *((roi.name, roi) for roi in rois)]
             drawings |= {label: Drawing(frame, shape, way.there) for label, shape in drawn} if frame else {}
             landmarks, rois = way.carry(landmarks, rois)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import islice
 
@@ -16,6 +16,9 @@ from motionmodel.imaging.shapes import carried
 from motionmodel.methods.table import TrackingInputs, make_estimator
 from motionmodel.modelling.placement import setup_from_volume
 from motionmodel.motion import MotionState, PatientModel, TrackedMotion
+from motionmodel.motion.measured import to_reference_space
+from motionmodel.motion.projections import refuse_projection
+from motionmodel.motion.provenance import DrawnOn
 from motionmodel.progress import Progress, part_of, silent
 
 
@@ -40,10 +43,14 @@ Origin = PhaseOrigin | FrameOrigin | Volume | None
 
 @dataclass(frozen=True)
 class Propagation:
-    """Maps points of the image that was drawn on to the reference, and back."""
+    """Maps points of the image that was drawn on to the reference, and back.
+
+    ``setup`` (4×4) places the model in that image, if it is a volume from another scan.
+    """
 
     there: PointMap
     back: PointMap
+    setup: np.ndarray | None = None
 
     def carry(self, landmarks: Landmarks, rois: Sequence[Roi]) -> tuple[Landmarks, list[Roi]]:
         moved = Landmarks(landmarks.labels, self.there(landmarks.points))
@@ -58,6 +65,7 @@ class AnnotationMapper:
         phases: The volumes that the model was fitted to, if they are at hand.
         result: The tracked ``cine``, if there is one yet. Otherwise frames are tracked as far as they are needed.
         reference: With no model, the frame that is the reference, if not the first.
+        drawn: Where each annotation that it has carried was drawn, by name.
     """
 
     model: PatientModel | None
@@ -68,13 +76,34 @@ class AnnotationMapper:
     device: str | None = None
     progress: Progress = silent
     reference: Volume | None = None
+    drawn: dict[str, DrawnOn] = field(default_factory=dict)
 
     def carry(
         self, name: object, origin: Origin, landmarks: Landmarks = Landmarks(), rois: Sequence[Roi] = ()
     ) -> tuple[Landmarks, list[Roi]]:
         """The annotations on the reference. ``name`` is what messages call them."""
         way = self.propagation(name, origin)
+        self.record(origin, way, landmarks, rois)
         return way.carry(landmarks, rois) if way else (landmarks, list(rois))
+
+    def record(self, origin: Origin, way: Propagation | None, landmarks: Landmarks, rois: Sequence[Roi]) -> None:
+        """Add annotations, as they were drawn, to ``drawn``."""
+        place, setup = DrawnOn("reference", ()), way.setup if way else None
+        if isinstance(origin, FrameOrigin):
+            place = DrawnOn("other slice", ()) if origin.images else DrawnOn("frame", (), origin.index)
+            setup = self.setup if self.result is None else np.linalg.inv(to_reference_space(self.result))
+        elif isinstance(origin, PhaseOrigin):
+            place = DrawnOn("phase", (), origin.number)
+        elif origin is not None and way:
+            number = self._phase_of(origin)
+            place = DrawnOn("other volume" if number is None else "phase", (), number)
+        centres = np.vstack([landmarks.points, *(roi.centroid for roi in rois)])
+        centres = centres if setup is None else apply_affine(np.linalg.inv(setup), centres)
+        for label, centre in zip((*landmarks.labels, *(roi.name for roi in rois)), centres.tolist(), strict=True):
+            self.drawn[label] = replace(place, centre=tuple(centre))
+
+    def _phase_of(self, image: Volume) -> int | None:
+        return next((number for number, volume in enumerate(self.phases) if volume.equals(image)), None)
 
     def propagation(self, name: object, origin: Origin) -> Propagation | None:
         """None if ``origin`` is the reference. Where nothing says, it is that only if the user chose the reference."""
@@ -86,8 +115,8 @@ class AnnotationMapper:
         if model is None:
             return None
         if isinstance(origin, Volume):
-            number = next((n for n, volume in enumerate(self.phases) if volume.equals(origin)), None)
-            return self._from_volume(model, origin) if number is None else _from_phase(model, number)
+            number = self._phase_of(origin)
+            return self._from_volume(name, model, origin) if number is None else _from_phase(model, number)
         if origin is not None:
             return _from_phase(model, origin.number)
         if not model.reference_chosen:
@@ -99,11 +128,12 @@ class AnnotationMapper:
             )
         return None
 
-    def _from_volume(self, model: PatientModel, volume: Volume) -> Propagation | None:
+    def _from_volume(self, name: object, model: PatientModel, volume: Volume) -> Propagation | None:
         """By registration, which needs torch."""
         reference = model.reference
         if volume.equals(reference):
             return None
+        refuse_projection(name, model, volume, self.phases)
         from motionmodel.registration import register
 
         placing, registering = (part_of(self.progress, "Carrying the annotations", n, 2) for n in range(2))
@@ -113,7 +143,7 @@ class AnnotationMapper:
         undo = np.linalg.inv(setup)
         placed = Volume(volume.data, volume.grid.transformed(undo), volume.source)
         dvf = register(reference, placed, device=self.device, progress=registering)
-        return Propagation(lambda p: dvf.unmap(apply_affine(undo, p)), lambda p: apply_affine(setup, dvf.map(p)))
+        return Propagation(lambda p: dvf.unmap(apply_affine(undo, p)), lambda p: apply_affine(setup, dvf.map(p)), setup)
 
     def _from_frame(self, name: object, origin: FrameOrigin) -> Propagation:
         if self.result is not None and origin.images is None:

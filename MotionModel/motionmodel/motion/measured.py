@@ -9,7 +9,8 @@ import numpy as np
 
 from motionmodel.errors import InputError
 from motionmodel.imaging import Grid
-from motionmodel.motion import PatientModel, TrackedMotion
+from motionmodel.motion.model import PatientModel
+from motionmodel.motion.result import TrackedMotion
 
 AXIS_NAMES = ("L–R", "A–P", "S–I")
 
@@ -73,18 +74,31 @@ def measured_at(model: PatientModel, planes: Sequence[Grid], name: str, points: 
             f"No plane of the cine passes through {name!r}, so its motion is only assumed.",
             "acquire a cine through it, or fit the model to a 4D image or to an exhale and an inhale volume",
         )
-    normals = np.array([plane.normal for plane in cutting])
-    crossed = np.abs(normals @ normals[0]).min() <= 1 - _PLANES_APART
     return Measured(
-        np.eye(3) if crossed else np.eye(3) - np.outer(normals[0], normals[0]),
+        _seen_by(cutting),
         cutting[0],
         AXIS_NAMES if model.reference.is_oriented else ("across", "down", "through-plane"),
     )
 
 
 def to_reference_space(result: TrackedMotion) -> np.ndarray:
-    """Undoes the set-up of the first trusted frame. If the patient shifts after that, it counts as motion."""
-    return np.linalg.inv(result.states.setups[result.states.ok.argmax()])
+    """Undoes the set-up that the user gave. No couch corrects a shift that the tracker found, so that is motion.
+
+    If the result does not record what was given, it undoes all of its first trusted frame's set-up.
+    """
+    given = result.provenance.setup
+    return np.linalg.inv(result.states.setups[result.states.ok.argmax()] if given is None else given)
+
+
+def measured_axes(result: TrackedMotion) -> np.ndarray:
+    """Whether anything measured motion along each of L, P and S, anywhere."""
+    return np.ones(3, bool) if result.model.has_measured_breath else Measured(_seen_by(result.planes)).axes
+
+
+def _seen_by(planes: Sequence[Grid]) -> np.ndarray:
+    normals = np.array([plane.normal for plane in planes])
+    crossed = np.abs(normals @ normals[0]).min() <= 1 - _PLANES_APART
+    return np.eye(3) if crossed else np.eye(3) - np.outer(normals[0], normals[0])
 
 
 def measured_in(result: TrackedMotion, name: str, points: np.ndarray) -> Measured:
