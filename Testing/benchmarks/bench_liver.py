@@ -23,7 +23,7 @@ from Testing.real_data import DATA
 
 PLANES = ("sagittal", "coronal")
 BANDS = ((0.0, 0.5), (0.5, 1.0), (1.0, 1.41))
-TARGETS_MM = {"Pair model": (1.8, 2.5), "Exhale alone": (2.3, 4.0)}
+TARGETS_MM = {"Pair model": (1.65, 2.5), "Exhale alone": (2.0, 4.0)}
 
 
 def depth_trace(count=100):

@@ -44,7 +44,7 @@ def on_cpu(reference, other):
 def liver_rows(peers):
     cases = list(liver_cases())
     liver, outside, seconds = scores(on_cpu, cases)
-    yield Row("liver-mri: liver landmarks", liver, "mm", at_most=1.85)
+    yield Row("liver-mri: liver landmarks", liver, "mm", at_most=1.51)
     yield Row("liver-mri: outside landmarks", outside, "mm", at_most=1.9)
     yield Row("liver-mri: time a pair", seconds, "s")
     for name, peer in peers.items():

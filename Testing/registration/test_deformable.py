@@ -10,6 +10,7 @@ from motionmodel.io.images import read_series
 from motionmodel.phantom import EXHALE, INHALE, Breath, Phantom
 from motionmodel.registration import register, register_phases
 from Testing.benchmarks.bench_register import liver_cases, scores
+from Testing.testbed import real
 
 
 @pytest.fixture(scope="module")
@@ -120,8 +121,15 @@ def test_images_that_cannot_be_registered_are_refused(phantom, slices):
 
 def test_real_liver_landmarks_are_found(data):
     liver, outside, _ = scores(register, liver_cases())
-    assert liver <= 1.85
+    assert liver <= 1.51
     assert outside <= 1.9
+
+
+@pytest.mark.usefixtures("data")
+def test_experts_lung_landmarks_are_found_in_coarse_ct():
+    phases, _, points = real.lung_phases()
+    moved = register(phases[real.INHALE], phases[real.EXHALE]).map(points[real.INHALE])
+    assert np.linalg.norm(moved - points[real.EXHALE], axis=1).mean() <= 1.45
 
 
 def test_tissue_that_leaves_a_real_crop_keeps_its_motion(data):

@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from motionmodel.imaging import Grid, Volume
+from motionmodel.imaging import Grid, Landmarks, Series, Volume
 from motionmodel.imaging.body import body_mask
 from motionmodel.io.annotations import read_landmarks
 from motionmodel.io.images import read_series
 from motionmodel.methods.cine import track
 from motionmodel.modelling.body_wall import find_cavity
 from motionmodel.modelling.population_prior import generic_model
-from motionmodel.phantom import Phantom
+from motionmodel.phantom import EXHALE, INHALE, Phantom
 
 GRID = Grid.centred((130, 66, 80), 4.0, (0, 0, 0))
 DOME_MM, APEX_MM = -20.0, 120.0
@@ -159,3 +159,16 @@ def test_real_livers_descend_in_slabs_that_show_little_lung(data, subject):
         )
         shown = liver[((liver > low) & (liver < high)).all(axis=1)]
         assert np.median(usual_breath(part_of(t2, low, high)).at(shown)[:, 2]) < -11
+
+
+def test_a_volume_taken_at_inhale_reaches_a_whole_breath_above_it():
+    phantom = Phantom(0, "mri", spacing_mm=4.0, amplitude_mm=22)
+    liver = phantom.landmarks.points[np.char.startswith(phantom.landmarks.labels, "liver")]
+    drawn = Landmarks(tuple(map(str, range(len(liver)))), phantom.move(liver, INHALE))
+    cine = Series([phantom.image(phantom.plane("sagittal"), EXHALE)])
+    found = track(cine, generic_model(phantom.volume(INHALE)), drawn).trajectories()
+    assert found.ok.all()
+    assert (
+        np.linalg.norm(found.positions[0] - liver, axis=1).mean()
+        < 0.2 * np.linalg.norm(drawn.points - liver, axis=1).mean()
+    )

@@ -4,6 +4,7 @@ import numpy as np
 from scipy import ndimage
 
 from motionmodel.imaging.grid import Grid
+from motionmodel.imaging.padding import padded_region, without_padding
 from motionmodel.imaging.volume import Volume
 
 _SPACING_MM = 3.0
@@ -15,6 +16,7 @@ _SQUARENESS = 2.5
 
 def tissue_mask(volume: Volume) -> Volume:
     """Where ``volume`` is clearly brighter than air: not the lungs, and not around the patient."""
+    volume = without_padding(volume)
     air, bright = np.percentile(volume.data, (3, 97))
     # MRI's brightest voxels are fluid, far above muscle, so the level is set by typical tissue instead.
     typical = np.median(volume.data[volume.data >= air + 0.08 * (bright - air)])
@@ -35,7 +37,7 @@ def _enclosed_on_face(tissue: np.ndarray) -> np.ndarray:
 def body_mask(volume: Volume) -> Volume:
     """Everything inside the skin, lungs included, on a 3 mm grid along L, P and S."""
     grid = Grid.around(volume.grid.corners, _SPACING_MM)
-    coarse = volume.resampled(grid).data
+    coarse = without_padding(volume).resampled(grid).data
     # With fat suppressed, the wall is far darker than the organs. Capping them lets it count as body.
     bright = coarse[tissue_mask(Volume(coarse, grid)).data]
     tissue = tissue_mask(Volume(np.minimum(coarse, np.percentile(bright, 15) if len(bright) else 0.0), grid)).data
@@ -67,12 +69,17 @@ def _beyond_flank(body: np.ndarray) -> np.ndarray:
 def depth_below_skin(volume: Volume) -> Volume:
     """Millimetres from the skin within each axial plane, 0 outside the patient.
 
-    The edge of the image is not skin, but a flank that it cuts off is continued along its curve.
+    The edge of the image is not skin, but a flank that it cuts off is continued along its curve. Nor is
+    the edge of a CT's padding.
     """
     body = body_mask(volume)
     whole = np.concatenate([_beyond_flank(body.data[..., ::-1])[..., ::-1], body.data, _beyond_flank(body.data)], 2)
+    unseen = np.zeros_like(whole)
+    if padding := padded_region(volume):
+        flanks = ((0, 0), (0, 0), (_FLANK_VOXELS, _FLANK_VOXELS))
+        unseen = np.pad(padding.sample(body.grid.points()) > 0, flanks, constant_values=True)
     depth = np.full(whole.shape, volume.grid.extent.max(), np.float32)
-    for level, section in enumerate(whole):
+    for level, section in enumerate(whole | unseen):
         if not section.all():
             depth[level] = ndimage.distance_transform_edt(section, _SPACING_MM)
-    return Volume(depth[..., _FLANK_VOXELS:-_FLANK_VOXELS].copy(), body.grid)
+    return Volume(depth[..., _FLANK_VOXELS:-_FLANK_VOXELS] * body.data, body.grid)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from motionmodel.imaging import Grid, Volume
+from motionmodel.imaging.padding import without_padding
 from motionmodel.matching.features import working_grid
 from motionmodel.motion import PatientModel
 
@@ -17,7 +18,7 @@ def slab_around(reference: Volume, plane: Grid, reach_mm: np.ndarray) -> Volume:
     direction = np.column_stack([plane.direction[:, :2], plane.normal])
     layer = Grid.build(plane.size, (*plane.spacing[:2], LAYER_MM), plane.origin, direction)
     margin = np.ceil(reach_mm / layer.spacing)
-    slab = reference.resampled(layer.cropped(-margin, layer.size + 2 * margin))
+    slab = without_padding(reference).resampled(layer.cropped(-margin, layer.size + 2 * margin))
     own = max(float(np.linalg.norm(plane.normal @ reference.grid.affine[:3, :3])), LAYER_MM)
     return slab.smoothed((0, 0, np.sqrt(max(thickness**2 - own**2, 0) / 12)))
 

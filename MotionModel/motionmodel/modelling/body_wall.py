@@ -14,6 +14,7 @@ from scipy.special import expit, softmax
 
 from motionmodel.imaging import Grid, Volume
 from motionmodel.imaging.body import depth_below_skin, tissue_mask
+from motionmodel.imaging.padding import without_padding
 from motionmodel.imaging.sampling import smooth
 
 _FINEST_SPACING_MM = 3.5
@@ -234,7 +235,7 @@ def find_cavity(volume: Volume) -> BodyCavity:
     occupied = skin.grid.to_world(np.argwhere(skin.data > 0)[:, ::-1]) if skin.data.any() else skin.grid.corners
     box = Grid.around(occupied, skin.grid.spacing)
     grid = box.with_spacing(max(_FINEST_SPACING_MM, np.cbrt(box.extent.prod() / _MOST_VOXELS)))
-    points, image = grid.points(), volume.resampled(grid)
+    points, image = grid.points(), without_padding(volume).resampled(grid)
     lefts, heights = points[0, 0, :, 0], points[:, :1, :1, 2]
     depth, forward = skin.sample(points), _forward(skin).sample(points)
 

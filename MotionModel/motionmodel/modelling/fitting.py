@@ -10,6 +10,7 @@ from scipy import ndimage
 
 from motionmodel.errors import InputError, give, run
 from motionmodel.imaging import ForwardField, Grid, Series, Volume
+from motionmodel.imaging.padding import without_padding
 from motionmodel.modelling.modes import BasisGrid, build_model
 from motionmodel.modelling.placement import check_same_patient
 from motionmodel.modelling.population_prior import generic_model
@@ -25,7 +26,7 @@ def _coarse(box: Grid) -> Grid:
 
 def _check_alike(reference: Volume, other: Volume, field: ForwardField) -> None:
     """Refuse a volume whose detail still does not correlate with the reference's after registration."""
-    grid = _coarse(reference.grid)
+    reference, other, grid = without_padding(reference), without_padding(other), _coarse(reference.grid)
     places = field.map(grid.points())
     blurred = other.resampled(other.grid.with_spacing(np.maximum(other.grid.spacing, grid.spacing.min())))
     shared = other.grid.contains(places)
@@ -89,11 +90,16 @@ def find_exhale(volumes: Sequence[Volume], device: str | None = None, progress: 
     """Which of ``volumes`` has its organs nearest the head."""
     from motionmodel.registration import register_phases
 
+    def breath(images: Sequence[Volume], report: Progress) -> tuple[float, np.ndarray]:
+        fields, basis_grid = register_phases(images[0], images[1:], device, report), BasisGrid.of(images[0])
+        main, depths = _depths(basis_grid, _on_basis_grid(basis_grid, fields))
+        return float(np.average(np.linalg.norm(main, axis=-1), weights=basis_grid.weights)), depths
+
     coarse = _coarse(volumes[0].grid)
-    first, *others = (volume.resampled(coarse) for volume in volumes)
-    fields = register_phases(first, others, device=device, progress=progress)
-    basis_grid = BasisGrid.of(first)
-    return int(np.argmin([0, *_depths(basis_grid, _on_basis_grid(basis_grid, fields))[1]]))
+    mean_mm, depths = breath([without_padding(volume).resampled(coarse) for volume in volumes], progress)
+    if mean_mm < BASIS.least_motion_mm:  # What moves may be too small to show in coarse images.
+        _, depths = breath(volumes, progress)
+    return int(np.argmin([0, *depths]))
 
 
 def _checked_volumes(images: Sequence[Series]) -> list[Volume]:

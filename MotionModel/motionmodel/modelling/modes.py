@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from motionmodel.imaging import ForwardField, Grid, Volume
 from motionmodel.imaging.body import body_mask
+from motionmodel.imaging.excursion import excursion, moves_alone
 from motionmodel.imaging.sampling import smooth
 from motionmodel.modelling.tuning import BASIS, PriorScales
 from motionmodel.motion import Basis, PatientModel, Prior
@@ -56,7 +57,11 @@ class BasisGrid:
 
     def amplitude(self, vectors: np.ndarray) -> float:
         """How far the organs move in a field, in mm."""
-        return float(np.percentile(np.linalg.norm(vectors, axis=-1)[self.weights > 0.5 * self.weights.max()], 90))
+        return excursion(self.lengths(vectors), 90)
+
+    def lengths(self, vectors: np.ndarray) -> np.ndarray:
+        """Of a field's displacements inside the body."""
+        return np.linalg.norm(vectors, axis=-1)[self.weights > 0.5 * self.weights.max()]
 
 
 def _windows(grid: Grid, length_mm: float) -> np.ndarray:
@@ -111,20 +116,24 @@ class _Path:
         )
 
 
-def _breathing_path(basis_grid: BasisGrid, breath: np.ndarray, seen: tuple[float, float]) -> _Path:
+def _breathing_path(basis_grid: BasisGrid, breath: np.ndarray, seen: tuple[float, float], is_assumed: bool) -> _Path:
     """Tissue travels in straight lines as a breath deepens.
 
-    The inverse of that motion is not linear in the depth, so it takes a few modes.
+    The inverse of that motion is not linear in the depth, so it takes a few modes. If the breath
+    ``is_assumed``, the reference may have been taken anywhere in it, even at inhale.
     """
     amplitude = basis_grid.amplitude(breath)
     lowest = seen[0] - max(0.4, min(6 / amplitude, 1.0))
     highest = seen[0] + max(2.2, min(BASIS.deepest_breath_mm / amplitude, 5.0))
+    knot_step = (highest - lowest) / 7
+    if is_assumed:
+        lowest, seen = min(lowest, -BASIS.highest_exhale_mm / amplitude), (-seen[1], seen[1])
 
     def multiples(step: float) -> np.ndarray:
         return step * np.arange(np.floor(lowest / step), np.ceil(highest / step) + 1)
 
     depths = multiples(max(BASIS.path_step_mm / amplitude, (highest - lowest) / 64))
-    knots = multiples((highest - lowest) / 7)
+    knots = multiples(knot_step)
     points, unit = basis_grid.grid.points(), ForwardField(breath, basis_grid.grid)
     fields = np.zeros((len(knots), *points.shape), np.float32)
     for knot in np.argsort(np.abs(knots))[1:]:  # Outwards from rest, so that each search starts near its answer.
@@ -171,6 +180,8 @@ def _registration_error_scale(basis_grid: BasisGrid, breath: np.ndarray, voxels:
     Organs deform smoothly, so the fine scatter of a field inside them is noise, and its error goes with that.
     """
     amplitude, scatter = basis_grid.amplitude(breath), breath
+    if moves_alone(basis_grid.lengths(breath)):  # Its shift was found as a whole, and its edge is no noise.
+        return BASIS.least_error_scale_voxels * float(np.cbrt(voxels.spacing.prod()))
     for _ in range(2):  # Twice, so that true curvature drops out.
         scatter = scatter - smooth(scatter, basis_grid.grid, BASIS.scatter_mm)
     organs = (np.linalg.norm(breath, axis=-1) > 0.5 * amplitude) & (basis_grid.weights > 0.5 * basis_grid.weights.max())
@@ -211,7 +222,7 @@ def build_model(
     grid, amplitude = basis_grid.grid, basis_grid.amplitude(breath)
     depths = [depth for depth, _ in phases]
     seen = (min(0.0, *depths), max(0.0, *depths)) if phases else (0.0, 1.0)
-    path = _breathing_path(basis_grid, breath, seen)
+    path = _breathing_path(basis_grid, breath, seen, evidence == "volume")
 
     backward = np.array([ForwardField(field, grid).inverse().vectors for _, field in phases]).reshape(-1, *breath.shape)
     own_modes, own_deviations = backward[:0], np.empty(0)

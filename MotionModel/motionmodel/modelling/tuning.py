@@ -36,6 +36,7 @@ class BasisTuning:
     phase_modes: int = 8  # For what that leaves of a 4D image.
     path_step_mm: float = 1.25
     deepest_breath_mm: float = 36.0
+    highest_exhale_mm: float = 26.0  # Above a single volume, which may have been taken at inhale.
     shift_mm: float = 0.5  # The prior on a shift of the whole patient, of which one plane says little.
     at_rest_voxels: float = 0.04  # The error at the reference's own depth.
     misplaced_slide: float = 0.5  # The error near a sliding surface, as a share of the slide.

@@ -10,6 +10,7 @@ from typing import Literal
 import numpy as np
 
 from motionmodel.imaging import BackwardField, Grid, Roi, Volume, apply_affine
+from motionmodel.imaging.excursion import excursion
 from motionmodel.imaging.reprs import short_repr
 from motionmodel.imaging.sampling import sample, smooth
 from motionmodel.imaging.shapes import carried
@@ -152,7 +153,9 @@ class PatientModel:
         squares = np.einsum("...c,...c", breath, breath)
         mean = smooth(breath, grid, _NEIGHBOURHOOD_MM)
         variance = smooth(squares, grid, _NEIGHBOURHOOD_MM) - np.einsum("...c,...c", mean, mean)
-        return Volume(np.sqrt(np.maximum(variance, 0) / (np.percentile(squares, 95) + 1e-6), dtype=np.float32), grid)
+        return Volume(
+            np.sqrt(np.maximum(variance, 0) / (excursion(np.sqrt(squares), 95) ** 2 + 1e-6), dtype=np.float32), grid
+        )
 
     def own_variance(self, points: np.ndarray, modes: np.ndarray, states: Sequence[MotionState]) -> np.ndarray:
         """The squared error in mm² (states, n) that the model expects of itself at ``points`` (states, n, 3).

@@ -8,26 +8,27 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from motionmodel.device import choose_device
+from motionmodel.device import choose_device, gpu_memory
 from motionmodel.errors import InputError, run
 from motionmodel.imaging import ForwardField, Grid, Volume
 from motionmodel.progress import Progress, part_of, silent
 from motionmodel.registration.filters import long_axes, regrid
 from motionmodel.registration.images import DeviceImage, spacing_for
 from motionmodel.registration.level import LevelRegistration, PyramidLevel
+from motionmodel.registration.objects import ObjectSearch
 from motionmodel.registration.surroundings import patient_box, surrounding_air
 
 _MOST_VOXELS = 2_000_000
 _COARSEST_MM = 12.0
 _FINEST_MM = 1.25
-_THICK_VOXEL_MM = 3.0
-"""Images coarser than this end on a level with a node at every voxel."""
 _LEVEL_RATIO = 1.7
 _BREATH_VOXELS = 2.5
 """How far from rest the extra starts lie, in voxels of the coarsest level: 30 mm."""
 _PARALLEL_DEGREES = 10.0
+_GAS_HU = -700
 
 
+@gpu_memory()
 def register(
     reference: Volume,
     other: Volume,
@@ -43,10 +44,10 @@ def register(
     reference's axes, around the patient.
     """
     _check_pair(reference, other, start)
-    pyramid = _Pyramid(reference, choose_device(device))
-    return pyramid.in_lps(pyramid.match(other, progress, start=start))
+    return _Pyramid(reference, choose_device(device)).register([other], [progress], start)[0]
 
 
+@gpu_memory()
 def register_phases(
     reference: Volume, others: Sequence[Volume], device: str | None = None, progress: Progress = silent
 ) -> list[ForwardField]:
@@ -56,12 +57,8 @@ def register_phases(
     """
     for other in others:
         _check_pair(reference, other, None)
-    pyramid = _Pyramid(reference, choose_device(device))
-    fields, field = [], None
-    for number, other in enumerate(others):
-        field = pyramid.match(other, part_of(progress, "Registering phases", number, len(others)), neighbour=field)
-        fields.append(pyramid.in_lps(field))
-    return fields
+    parts = [part_of(progress, "Registering phases", number, len(others)) for number in range(len(others))]
+    return _Pyramid(reference, choose_device(device)).register(others, parts)
 
 
 def _check_pair(reference: Volume, other: Volume, start: ForwardField | None) -> None:
@@ -89,18 +86,45 @@ class _Pyramid:
         finest = max(spacing_for(box, _MOST_VOXELS), min(_FINEST_MM, length / 64))
         self._spacing_mm = finest
         image = image.at_spacing(finest)
-        if finest > _THICK_VOXEL_MM and image.grid.size == reference.grid.size:
-            finest *= 0.6
+        self._reference, self._box = image, box
+        self._is_ct = np.nanmin(reference.data) < _GAS_HU
+        image = self._prepared(image)
         coarsest = max(min(_COARSEST_MM, length / 10), finest * _LEVEL_RATIO)
         count = round(np.log(coarsest / finest) / np.log(_LEVEL_RATIO)) + 1
-        self._levels = [PyramidLevel(image, air, float(spacing)) for spacing in np.geomspace(coarsest, finest, count)]
+        self._levels = [
+            PyramidLevel(image, air, float(spacing), finest) for spacing in np.geomspace(coarsest, finest, count)
+        ]
 
-    def match(
-        self, other: Volume, progress: Progress, start: ForwardField | None = None, neighbour: Tensor | None = None
+    def register(
+        self, others: Sequence[Volume], progresses: Sequence[Progress], start: ForwardField | None = None
+    ) -> list[ForwardField]:
+        """The field to each of ``others``, with the objects that move alone in any of them."""
+        is_solid = min(self._box.size) > 2
+        objects = ObjectSearch(self._reference.volume(), self._box) if is_solid else None
+        fields, field = [], None
+        for other, progress in zip(others, progresses, strict=True):
+            image = self._working(other)
+            field = self._match(self._prepared(image), progress, start, field)
+            fields.append(self._in_lps(field))
+            if objects:
+                objects.look(image.volume(), fields[-1])
+        if objects:
+            objects.mend(fields, lambda number: self._working(others[number]).volume())
+        return fields
+
+    def _working(self, volume: Volume) -> DeviceImage:
+        return DeviceImage.of(volume, self._device).at_spacing(self._spacing_mm)
+
+    def _prepared(self, image: DeviceImage) -> DeviceImage:
+        """Only CT has known levels for ``equalised``. What is dark in MRI and ultrasound is noise."""
+        image = image.without_aliasing()
+        return image.equalised() if self._is_ct else image
+
+    def _match(
+        self, image: DeviceImage, progress: Progress, start: ForwardField | None, neighbour: Tensor | None
     ) -> Tensor:
-        """The field to ``other`` on the finest level. ``neighbour`` is an earlier result, for a similar image."""
+        """The field to ``image`` on the finest level. ``neighbour`` is an earlier result, for a similar image."""
         first, last = self._levels[0], self._levels[-1]
-        image = DeviceImage.of(other, self._device).at_spacing(self._spacing_mm)
         work = np.cumsum([0] + [np.prod(level.grid.size) for level in self._levels])
         field, nodes = self._along_axes(start, first.nodes), first.nodes
         for number, level in enumerate(self._levels):
@@ -117,7 +141,7 @@ class _Pyramid:
         progress("Registering", 1.0)
         return field
 
-    def in_lps(self, field: Tensor) -> ForwardField:
+    def _in_lps(self, field: Tensor) -> ForwardField:
         nodes = self._levels[-1].nodes
         return ForwardField(np.moveaxis(field.cpu().numpy(), 0, -1) @ nodes.direction.T.astype(np.float32), nodes)
 

@@ -42,6 +42,18 @@ def blur(tensor: Tensor, passes: Sequence[int] = (1, 1, 1)) -> Tensor:
     return tensor
 
 
+def doubled(tensor: Tensor, axis: int) -> Tensor:
+    """With a voxel added between each two along a grid axis, by cubic interpolation."""
+    before, after = pairs(tensor, axis)
+    further = pairs(shifted(tensor, axis, -1), axis)[0] + pairs(shifted(tensor, axis, 1), axis)[1]
+    shape = list(tensor.shape)
+    shape[DIMS[axis]] = 2 * shape[DIMS[axis]] - 1
+    result = tensor.new_empty(shape)
+    _every(result, axis, 0, 2).copy_(tensor)
+    _every(result, axis, 1, 2).copy_((before + after).mul_(9 / 16).sub_(further, alpha=1 / 16))
+    return result
+
+
 def derivative(tensor: Tensor, axis: int, spacing: float) -> Tensor:
     """Central differences along a grid axis, per millimetre. The edge continues."""
     before, after = pairs(tensor, axis)

@@ -21,9 +21,10 @@ from motionmodel.registration.surroundings import patient_box
 from motionmodel.registration.variation import TotalVariation
 
 _MISMATCH_FLOOR = 0.2
-_SMOOTHNESS = {2: 0.35, 3: 0.2}
-"""The weight of total variation at 2 mm, by dimension: a slice gives each node less evidence. It falls slowly with
-the spacing, or coarse levels would miss small organs."""
+_SMOOTHNESS = {2: 0.37, 3: 0.155}
+"""The weight of total variation on the finest level, by dimension: a slice gives each node less evidence. It falls
+slowly with the spacing, or coarse levels would miss small organs."""
+_NOISE_SHARE = 0.05
 _DAMPING = 0.015
 _AIR_WEIGHT = 0.05
 """Per mm. Without it nothing resists a smooth body wall being dragged along by the organs behind it."""
@@ -38,19 +39,21 @@ class PyramidLevel:
     A field here is (3, k, j, i) on ``nodes``, in millimetres along the reference's i, j and k.
     """
 
-    def __init__(self, reference: DeviceImage, air: DeviceImage, spacing_mm: float) -> None:
+    def __init__(self, reference: DeviceImage, air: DeviceImage, spacing_mm: float, finest_mm: float) -> None:
         # Cropping comes last, so that two images on one grid keep one lattice and are blurred alike.
         image = reference.at_spacing(spacing_mm)
         image = image.on(patient_box(image.grid, air))
         self.spacing_mm = spacing_mm
         self.grid = grid = image.grid
         self.axes = long_axes(grid)
+        self.smoothness = _SMOOTHNESS[len(self.axes)] * (spacing_mm / finest_mm) ** -0.3
         cell = np.maximum(np.minimum(np.round(2 * spacing_mm / grid.spacing), np.array(grid.size) // 2), 1)
         self.cell = [int(count) for count in cell]
         origin = grid.to_world((cell - 1) / 2)
         self.nodes = Grid.build(np.ceil(grid.size / cell), grid.spacing * cell, origin, grid.direction)
-        self.contrast = LocalContrast(image, spacing_mm)
+        self.contrast = LocalContrast(image, spacing_mm, _NOISE_SHARE)
         self.features = self.contrast(image.data)
+        self.measured = image.measured(grid)
         self.air = air.on(self.nodes).data
 
 
@@ -59,17 +62,16 @@ class LevelRegistration:
 
     def __init__(self, level: PyramidLevel, other: DeviceImage, rest: Tensor) -> None:
         self._level = level
-        self._other = other.at_spacing(level.spacing_mm)
+        self._other = other.for_sampling(level.spacing_mm)
         self._rest = rest
         self._unmoved = indices(level.grid, self._other.grid, rest.device)
         self._to_index = self._other.grid.inverse[:3, :3] @ level.grid.direction
-        self._smoothness = _SMOOTHNESS[len(level.axes)] * (level.spacing_mm / 2) ** -0.3
 
     def descend(self, field: Tensor, steps: int) -> Tensor:
         """Take Gauss-Newton steps from ``field``."""
         level = self._level
         variation = TotalVariation(level.nodes, field.device, step=1.5 * level.spacing_mm**2)
-        damping = _DAMPING / level.spacing_mm**2 / self._smoothness
+        damping = _DAMPING / level.spacing_mm**2 / level.smoothness
         for _ in range(steps):
             hessian, cost_gradient = self._linearised(field)
             away = field - self._rest
@@ -106,7 +108,7 @@ class LevelRegistration:
         for row, column in np.argwhere(np.abs(self._to_index) > 1e-7):
             index[row].add_(moved[column], alpha=self._to_index[row, column])
         values, inside = self._other.sample(index)
-        return level.contrast(values), inside
+        return level.contrast(values), inside.mul_(level.measured)
 
     def _cost(self, field: Tensor) -> tuple[Tensor, Tensor]:
         """The image cost at each node, and the share of its voxels that can be compared."""
@@ -119,7 +121,7 @@ class LevelRegistration:
         level = self._level
         features, inside = self._warped(field)
         residual = features - level.features
-        weight = inside.div_(level.contrast.mean(residual.square()).add_(_MISMATCH_FLOOR).mul_(self._smoothness))
+        weight = inside.div_(level.contrast.mean(residual.square()).add_(_MISMATCH_FLOOR).mul_(level.smoothness))
         # The mean of both images' gradients is right to second order.
         middle = features.lerp_(level.features, 0.5)
         gradient = {axis: derivative(middle, axis, level.grid.spacing[axis]) for axis in level.axes}

@@ -8,7 +8,7 @@ from scipy import fft, ndimage, optimize
 from scipy.spatial.transform import Rotation
 from torch import Tensor
 
-from motionmodel.device import choose_device
+from motionmodel.device import choose_device, gpu_memory
 from motionmodel.errors import InputError
 from motionmodel.imaging import Volume
 from motionmodel.imaging.body import depth_below_skin
@@ -23,9 +23,11 @@ SAME_PATIENT_SCORE = 0.33
 _RADIUS_MM = 100.0
 """Rotations are measured by how far they move a point this far from the centre."""
 _WALL_MM = 20.0
+_NOISE_SHARE = 0.15
 _SLIDES_MM = (-24.0, -12.0, 12.0, 24.0)
 
 
+@gpu_memory()
 def register_rigid(
     reference: Volume,
     other: Volume,
@@ -85,6 +87,7 @@ class _Edges:
         smooth = blur(image.data)
         along_index = torch.stack([derivative(smooth, axis, 1.0) for axis in range(3)])
         gradient = torch.tensordot(image.data.new_tensor(image.grid.inverse[:3, :3].T), along_index, dims=1)
+        gradient *= image.measured(image.grid)
         length = gradient.square().sum(dim=0).sqrt()
         self.gradient, self.strength = (part / (length.mean() + 1e-9) for part in (gradient, length))
         self.grid = image.grid
@@ -177,7 +180,7 @@ class _RigidLevel:
         grid = self._ours.grid
         data, inside = self._other.sample(indices(grid.transformed(pose), self._other.grid, self._weights.device))
         ours, theirs = (
-            LocalContrast(DeviceImage(edges.strength, grid), self._spacing_mm)(edges.strength)
+            LocalContrast(DeviceImage(edges.strength, grid), self._spacing_mm, _NOISE_SHARE)(edges.strength)
             for edges in (self._ours, _Edges(DeviceImage(data, grid)))
         )
         weights = (self._evidence * inside).view(-1)

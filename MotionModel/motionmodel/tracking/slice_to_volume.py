@@ -9,6 +9,8 @@ import numpy as np
 from scipy.linalg import lapack
 
 from motionmodel.imaging import Grid, Volume
+from motionmodel.imaging.excursion import excursion, moves_alone
+from motionmodel.imaging.padding import padded_region
 from motionmodel.imaging.sampling import gradient, sample
 from motionmodel.matching.agreement import Agreement, regions
 from motionmodel.matching.features import Level, working_grid
@@ -61,6 +63,8 @@ class _ScaledView:
         layers = Level(slab.grid, slab_grid, scale.blur_mm, scale.window_mm, edges)(slab.data)
         layers = Volume(layers, slab_grid).smoothed((0, 0, 0.5 * scale.blur_mm)).data
         inside = model.reference.grid.contains(slab_grid.points(), margin_mm=1.0)
+        if padding := padded_region(model.reference):
+            inside &= padding.sample(slab_grid.points()) == 0
         self._table = np.concatenate(
             [layers[..., None], gradient(layers, slab_grid), inside[..., None]], -1, dtype=np.float32
         )
@@ -68,9 +72,11 @@ class _ScaledView:
 
         prior = model.prior
         motion = np.linalg.norm(self.modes @ (prior.at(1.0) - prior.at(0.0)), axis=1)
-        self.moving = np.minimum(motion / (np.percentile(motion, 90) + 1e-6), 1).astype(np.float32)
+        self.moving = np.minimum(motion / (excursion(motion, 90) + 1e-6), 1).astype(np.float32)
         trust = 1 / (1 + (model.sliding.sample(self.points) / GLOBAL_FIT.half_weight_sliding) ** 2)
         self._trust = np.minimum(trust / np.percentile(trust[self.moving >= 0.6 * self.moving.max()], 90), 1)
+        coarseness = grid.spacing[:2].prod() / scale.spacing_mm**2
+        self._trust /= max(GLOBAL_FIT.pixel_redundancy / max(float(coarseness), 1), GLOBAL_FIT.least_redundancy)
         self._sampling_keys = np.random.default_rng(0).random(len(self.points), np.float32) + 0.05
         self._path = prior.path
         self.chosen = cache(self._choose)
@@ -104,6 +110,10 @@ class SliceToVolume:
             GLOBAL_FIT.assumed_partial_volume_mm if model.evidence == "volume" else GLOBAL_FIT.partial_volume_mm
         )
         self._through = (partial_volume_mm * plane.normal).astype(np.float32)
+        # A phantom repeats its path, and the sections of its smooth shapes say little of motion through the plane.
+        breath = model.basis.modes[::2, ::2, ::2] @ (prior.at(1.0) - prior.at(0.0))
+        doubt = 1 - GLOBAL_FIT.phantom_through_plane if moves_alone(np.linalg.norm(breath, axis=-1)) else 0.0
+        self._believed = (np.eye(3) - doubt * np.outer(plane.normal, plane.normal)).astype(np.float32)
         slab = breathing_slab(
             model, working_grid(visible_part(plane, model.reference.grid), GLOBAL_FIT.levels[-1].spacing_mm)
         )
@@ -156,11 +166,13 @@ class SliceToVolume:
         It minimises Σ w log(1 + r² / s²) + (c − c̄)ᵀ P (c − c̄), where r is a pixel's residual under the coefficients c,
         and c̄ and P are the prior's mean and precision.
 
-        ``shift_mm`` loosens the prior on a shift of the whole patient. A start known to be ``close`` skips the
-        coarse scale.
+        ``shift_mm`` loosens the prior on a shift of the whole patient. A search for the set-up loosens it
+        most, and takes the frame's word on motion through the plane. A start known to be ``close`` skips the coarse
+        scale.
         """
         precision, expected = self._precision(step, shift_mm), self._prior.path[step]
         coefficients = start.astype(np.float32)
+        believed = np.eye(3, dtype=np.float32) if shift_mm > GLOBAL_FIT.loosened_shift_mm else self._believed
         for view, image in list(zip(self._scales, features, strict=True))[int(close) :]:
             pixels = view.chosen(step)
             modes, seen = view.modes.take(pixels.indices, 0), image.take(pixels.indices)
@@ -169,7 +181,7 @@ class SliceToVolume:
                 value, slope, inside = predicted[:, 0], predicted[:, 1:4], predicted[:, 4]
                 residual = seen - value
                 roots = np.sqrt(pixels.trust * _weights(residual, slope @ self._through, inside))
-                rows = ((slope * roots[:, None])[:, None] @ modes)[:, 0]
+                rows = ((slope @ believed * roots[:, None])[:, None] @ modes)[:, 0]
                 descent = (roots * residual) @ rows + precision @ (expected - coefficients)
                 root, change, _ = lapack.dposv(rows.T @ rows + precision, descent, lower=True)
                 coefficients = coefficients + change.astype(np.float32)
@@ -188,4 +200,4 @@ def _weights(residual: np.ndarray, partial_volume: np.ndarray, inside: np.ndarra
     squares = residual * residual
     robust = inside / (1 + squares / GLOBAL_FIT.outlier_residual**2)
     noise = (robust @ squares + 0.5) / (robust.sum() + 1) + 0.01
-    return robust / ((noise + partial_volume * partial_volume) * GLOBAL_FIT.pixel_redundancy)
+    return robust / (noise + partial_volume * partial_volume)

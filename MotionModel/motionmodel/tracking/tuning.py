@@ -34,6 +34,8 @@ class GlobalFitTuning:
     partial_volume_mm: float = 3.0
     assumed_partial_volume_mm: float = 0.75
     pixel_redundancy: float = 6.0  # Neighbours repeat each other's errors, so this many count as one measurement.
+    least_redundancy: float = 1.5  # Pixels coarser than a level's repeat less, down to this.
+    phantom_through_plane: float = 0.1  # The weight of a pixel's slope through the plane, where one part moves alone.
     sudden_fall: float = 0.9  # Of the usual match. Below it, the fit starts again from the usual breath.
     loosened_shift_mm: float = 2.0  # Added to the prior on a shift of the whole patient, once one has shown.
 
