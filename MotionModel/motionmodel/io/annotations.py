@@ -1,15 +1,18 @@
 """Landmarks and regions of interest, in Slicer's formats and others."""
 
+from __future__ import annotations
+
 import csv
 import json
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from motionmodel.errors import InputError
+from motionmodel.errors import InputError, give
 from motionmodel.imaging.annotations import Landmarks, Roi
 from motionmodel.imaging.grid import Grid
 from motionmodel.imaging.volume import Volume
@@ -21,6 +24,9 @@ from motionmodel.io.limits import MAX_LANDMARKS, MAX_ROIS, check_limit, check_pi
 from motionmodel.io.nrrd_files import NrrdFile, our_fields, write_nrrd
 from motionmodel.io.overrides import NO_OVERRIDES, Overrides
 from motionmodel.io.tables import write_table
+
+if TYPE_CHECKING:
+    from motionmodel.io.dicom.drawings import Drawn
 
 _SCHEMA = (
     "https://raw.githubusercontent.com/slicer/slicer/main/Modules/Loadable/Markups/Resources/Schema/"
@@ -39,19 +45,18 @@ ROI_COLOURS = ((230, 75, 65), (240, 190, 50), (75, 180, 115), (75, 140, 230), (1
 _Points = Iterator[tuple[str, np.ndarray]]
 
 
+class OnlyPointsError(InputError):
+    """Regions were wanted of an RTSTRUCT that has only points."""
+
+
 def read_landmarks(path: Path | str) -> Landmarks:
-    """Read markups JSON, .fcsv, or a table with columns l, p, s or r, a, s. Labels are made unique."""
+    """Read markups JSON, .fcsv, an RTSTRUCT's points, or a table of l, p, s or r, a, s. Labels are made unique."""
     path = Path(path)
-    refuse_image(path, "a file of landmarks", "give markups JSON, .fcsv or a table; a mask goes in as a region")
-    text = read_text(path)
-    if path.suffix.lower() == ".json" or text.lstrip().startswith("{"):
-        what, reader = "markups JSON", _markups(path, text)
-    elif path.suffix.lower() == ".fcsv":
-        what, reader = "FCSV", _fcsv(path, text)
+    if image_format(path) == "dicom" and (points := _dicom_points(path)) is not None:
+        found = points
     else:
-        what, reader = "as a table of landmarks", table_points(path)
-    with parsing(path, what, csv.Error):
-        found = list(reader)
+        refuse_image(path, "a file of landmarks", "give markups JSON, .fcsv or a table; a mask goes in as a region")
+        found = _text_points(path)
     if not found:
         raise InputError(f"{path} holds no placed points.", "place at least one landmark, and save it again")
     check_limit(path, len(found), MAX_LANDMARKS, "landmarks")
@@ -60,6 +65,25 @@ def read_landmarks(path: Path | str) -> Landmarks:
         if not np.all(np.abs(point) < 1e6):
             raise InputError(f"{path}: landmark {label} has no valid position.", "place it again, or remove it")
     return Landmarks(labels, np.array([point for _, point in found]) + 0.0)
+
+
+def _dicom_points(path: Path) -> list[tuple[str, np.ndarray]] | None:
+    from motionmodel.io.dicom.objects import modality
+    from motionmodel.io.dicom.rt_structures import read_points
+
+    return [(name, point) for name, point, _ in read_points(path)] if modality(path) == "RTSTRUCT" else None
+
+
+def _text_points(path: Path) -> list[tuple[str, np.ndarray]]:
+    text = read_text(path)
+    if path.suffix.lower() == ".json" or text.lstrip().startswith("{"):
+        what, reader = "markups JSON", _markups(path, text)
+    elif path.suffix.lower() == ".fcsv":
+        what, reader = "FCSV", _fcsv(path, text)
+    else:
+        what, reader = "as a table of landmarks", table_points(path)
+    with parsing(path, what, csv.Error):
+        return list(reader)
 
 
 def _to_lps(path: Path, system: object) -> np.ndarray:
@@ -132,7 +156,8 @@ def read_rois(path: Path | str, overrides: Overrides = NO_OVERRIDES) -> list[Roi
     """Read a .seg.nrrd, a DICOM SEG or RTSTRUCT, or a label map, as uint8 masks. Names are made unique.
 
     Empty segments are passed over, and a file with nothing else is an error. A label map's regions are called
-    ``label-N``. ``overrides`` give a mask the geometry that its image was given.
+    ``label-N``. ``overrides`` give a mask the geometry that its image was given. Of a structure that is drawn on
+    several frames, this is the first in the file; ``io.contours`` gives them all.
     """
     path = existing(path)
     if path.suffix.lower() in (".json", ".fcsv"):
@@ -140,16 +165,30 @@ def read_rois(path: Path | str, overrides: Overrides = NO_OVERRIDES) -> list[Roi
             f"{path} is not a segmentation or a label map.", "if it holds points, give it as the landmarks"
         )
     if image_format(path) == "dicom":
-        from motionmodel.io.dicom.objects import modality, read_segmentation
-        from motionmodel.io.dicom.rt_structures import read_structures
-
-        rois = read_structures(path) if modality(path) == "RTSTRUCT" else read_segmentation(path)
+        firsts: dict[int, Roi] = {}
+        for each in read_drawn(path):
+            firsts.setdefault(each.structure, each.roi)
+        rois = list(firsts.values())
     else:
         rois = _label_map(path, replace(overrides, interval_s=None))
     rois = [roi for roi in rois if roi.mask.data.any()]
     if not rois:
         raise InputError(f"{path} is empty: no voxel is marked.", "draw the region, and save it again")
     return [Roi(name, roi.mask) for name, roi in zip(unique(roi.name for roi in rois), rois, strict=True)]
+
+
+def read_drawn(path: Path) -> list[Drawn]:
+    """Every structure of a DICOM SEG or RTSTRUCT, at every time. Structures' names are made unique."""
+    from motionmodel.io.dicom.objects import modality, read_segmentation
+    from motionmodel.io.dicom.rt_structures import read_structures
+
+    drawn = read_structures(path) if modality(path) == "RTSTRUCT" else read_segmentation(path)
+    drawn = [each for each in drawn if each.roi.mask.data.any()]
+    if not drawn and _dicom_points(path):
+        raise OnlyPointsError(f"{path} holds points, and no region.", give("landmarks", "it"))
+    names = {each.structure: each.roi.name for each in drawn}
+    names = dict(zip(names, unique(names.values()), strict=True))
+    return [replace(each, roi=Roi(names[each.structure], each.roi.mask)) for each in drawn]
 
 
 def _label_map(path: Path, overrides: Overrides) -> list[Roi]:
@@ -209,8 +248,12 @@ def _mask(layer: Volume, value: int | None) -> Volume:
     return Volume(data, layer.grid, layer.source)
 
 
-def write_rois(path: Path | str, rois: Sequence[Roi]) -> None:
-    """Write a .seg.nrrd. Regions that overlap go on separate layers; differing grids share the first one's lattice."""
+def write_rois(path: Path | str, rois: Sequence[Roi], colours: Sequence[Sequence[float]] | None = None) -> None:
+    """Write a .seg.nrrd. Regions that overlap go on separate layers; differing grids share the first one's lattice.
+
+    ``colours`` are red, green and blue from 0 to 255, for each region.
+    """
+    colours = colours or ROI_COLOURS
     grid = _common_grid(rois)
     check_pixels(path, grid.size, 1)
     layers: list[np.ndarray] = []
@@ -224,7 +267,7 @@ def write_rois(path: Path | str, rois: Sequence[Roi]) -> None:
         layers[layer][inside] = number + 1
         extent = " ".join(f"0 {count - 1}" for count in grid.size)
         fields = {"ID": f"Segment_{number + 1}", "Name": roi.name, "Layer": layer, "LabelValue": number + 1}
-        colour = " ".join(f"{part / 255:.2f}" for part in ROI_COLOURS[number % len(ROI_COLOURS)])
+        colour = " ".join(f"{part / 255:.2f}" for part in colours[number % len(colours)])
         fields |= {"Color": colour, "Extent": extent}
         keys |= {f"Segment{number}_{key}": str(value) for key, value in fields.items()}
     with atomic_file(path) as file:

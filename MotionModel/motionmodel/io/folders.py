@@ -1,5 +1,7 @@
 """The series in a folder, and the user's choice among them."""
 
+from __future__ import annotations
+
 import os
 import re
 from collections import defaultdict
@@ -7,18 +9,24 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from motionmodel.errors import InputError, give
 from motionmodel.imaging.grid import Grid
-from motionmodel.io.image_files import image_format, open_file, readable_formats
+from motionmodel.io.containers import listed_in, unzipped
+from motionmodel.io.image_files import FORMATS, PICTURES, image_format, open_file, readable_formats
 from motionmodel.io.layouts import FRAME_RATE_FILE
 from motionmodel.io.lazy_series import READING, FieldError, LazySeries
 from motionmodel.io.limits import MAX_FILES, MAX_IMAGES, check_limit, check_pixels, damaged
 from motionmodel.progress import Progress, silent
 
+if TYPE_CHECKING:
+    from motionmodel.io.dicom.series import DicomFolder
+
 _LISTED = 40
+_DICOM_START_BYTES = 132
 
 
 @dataclass(frozen=True)
@@ -40,19 +48,42 @@ class SeveralSeriesError(InputError):
         self.choices = choices
 
 
-def open_folder(path: Path, wanted: str | None, progress: Progress) -> LazySeries:
-    """The one series in a folder (or DICOM file), or the ``wanted`` one. Other files are passed over."""
-    files = files_below(path / "images" if (path / FRAME_RATE_FILE).exists() and (path / "images").is_dir() else path)
+def series_options(path: Path, progress: Progress) -> tuple[list[SeriesOption], DicomFolder | None]:
+    """The series in a folder, zip or DICOM file, and its DICOM files if it has any. Other files are passed over."""
+    root = unzipped(path) if image_format(path) == "zip" else path
+    files = files_below(root / "images" if (root / FRAME_RATE_FILE).exists() and (root / "images").is_dir() else root)
     formats = {file: image_format(file) for file in files}
-    choices = []
+    choices, folder = [], None
     if dicom := [file for file in files if formats[file] == "dicom"]:
         from motionmodel.io.dicom.series import DicomFolder
 
+        _refuse_lost_images(dicom, [file for file in files if formats[file] is None])
         folder = DicomFolder(path, dicom, progress)
-        if wanted is not None and (series := folder.named(str(wanted))):
-            return series
         choices = [SeriesOption(*entry) for entry in folder.choices()]
-    choices += _file_choices(path, [file for file in files if formats[file] not in (None, "dicom")], progress)
+    medical = [file for file in files if formats[file] in FORMATS and formats[file] not in PICTURES]
+    choices += _file_choices(path, root, medical, progress)
+    return choices or _file_choices(path, root, [file for file in files if formats[file] in PICTURES], progress), folder
+
+
+def _refuse_lost_images(dicom: list[Path], others: list[Path]) -> None:
+    """A copy that failed leaves a file with an image's name, and nothing in it or only zeros."""
+
+    def pattern(file: Path) -> tuple[Path, str]:
+        return file.parent, re.sub(r"[\d.]+", "0", file.name.lower())
+
+    patterns = set(map(pattern, dicom))
+    for file in others:
+        if file.suffix.lower() in (".dcm", ".ima") or pattern(file) in patterns:
+            with file.open("rb") as stream:
+                if not any(stream.read(_DICOM_START_BYTES)):
+                    raise InputError(f"{file} is empty, so an image is missing.", "copy it again", "remove it")
+
+
+def open_folder(path: Path, wanted: str | None, progress: Progress) -> LazySeries:
+    """The one series in a folder, zip or DICOM file, or the ``wanted`` one."""
+    choices, folder = series_options(path, progress)
+    if folder and wanted is not None and (series := folder.named(str(wanted))):
+        return series
     if not choices:
         raise InputError(f"{path} holds no image.", f"give files of one of {readable_formats()}")
     if wanted is None:
@@ -70,7 +101,11 @@ def open_folder(path: Path, wanted: str | None, progress: Progress) -> LazySerie
 
 
 def files_below(path: Path) -> list[Path]:
-    """Every visible file below ``path``, with numbers in names sorted by value."""
+    """Every visible file below ``path``, with numbers in names sorted by value. A zip or a DICOMDIR is a folder."""
+    if image_format(path) == "zip":
+        return files_below(unzipped(path))
+    if path.is_file() and path.stem.upper() == "DICOMDIR":
+        return listed_in(path, files_below(path.parent))
     if path.is_file():
         return [path]
     found: list[Path] = []
@@ -83,7 +118,7 @@ def files_below(path: Path) -> list[Path]:
     return sorted(filter(Path.is_file, found), key=lambda file: re.sub(r"\d+", lambda n: n[0].zfill(20), str(file)))
 
 
-def _file_choices(path: Path, files: list[Path], progress: Progress) -> list[SeriesOption]:
+def _file_choices(path: Path, root: Path, files: list[Path], progress: Progress) -> list[SeriesOption]:
     """Files of one folder whose names differ only in numbers make one series, if their images fit together."""
     groups: dict[tuple, dict[Path, LazySeries]] = defaultdict(dict)
     for index, file in enumerate(files):
@@ -96,14 +131,14 @@ def _file_choices(path: Path, files: list[Path], progress: Progress) -> list[Ser
             continue
         grid = series.grids[0]
         pattern = re.sub(r"\d+([-_ ]?(sag|cor|ax|tra)[a-z]*)?", "", file.name.lower())
-        groups[file.parent, pattern, grid.is_slice or grid.size][file] = series
+        groups[file.parent, pattern, (grid.is_slice and not series.source.missing) or grid.size][file] = series
     choices = []
     for group in groups.values():
         for members in [list(group)] if _belong_together(list(group.values())) else [[file] for file in group]:
             parts = [group[file] for file in members]
             size = "×".join(map(str, parts[0].grids[0].size))
             summary = f"{sum(map(len, parts))} × {size}" + (f", in {len(members)} files" if members[1:] else "")
-            name = members[0].relative_to(path).as_posix()
+            name = members[0].relative_to(root).as_posix()
             choices.append(SeriesOption(name, summary, partial(_joined, path, parts)))
     return choices
 

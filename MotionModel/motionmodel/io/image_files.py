@@ -37,7 +37,7 @@ class Format:
 
     Attributes:
         suffixes: In lower case.
-        reader: ``module:class``, an ``ImageFile``.
+        reader: ``module:name`` of what makes its ``ImageFile``.
         written: The suffixes that ``write_image``, in the reader's module, can write.
         signature: How a file begins, if that tells it under any name.
     """
@@ -51,8 +51,12 @@ class Format:
 FORMATS = {
     "NRRD": Format((".nrrd", ".nhdr"), "motionmodel.io.nrrd_files:NrrdFile", (".nrrd",), b"NRRD000"),
     "MetaImage": Format((".mha", ".mhd"), "motionmodel.io.itk_files:MetaFile", (".mha",)),
-    "NIfTI": Format((".nii", ".nii.gz"), "motionmodel.io.itk_files:NiftiFile", (".nii", ".nii.gz")),
+    "NIfTI": Format((".nii", ".nii.gz"), "motionmodel.io.nifti_files:open_nifti", (".nii", ".nii.gz")),
+    "video": Format((".mp4", ".avi", ".mov", ".m4v", ".mkv", ".wmv"), "motionmodel.io.picture_files:VideoFile"),
+    "picture": Format((".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff"), "motionmodel.io.picture_files:PictureFile"),
 }
+PICTURES = ("video", "picture")
+"""Screenshots and previews lie beside many an export, so in a folder these count only where there is nothing else."""
 
 
 def readable_formats() -> str:
@@ -61,11 +65,13 @@ def readable_formats() -> str:
 
 
 def image_format(path: Path) -> str | None:
-    """A name in ``FORMATS``, or ``dicom``, which may have any name. None for a folder or any other file."""
+    """A name in ``FORMATS``, ``zip``, or ``dicom``, which may have any name. None for a folder or any other file."""
     if not path.is_file():
         return None
     if named := next((name for name, row in FORMATS.items() if path.name.lower().endswith(row.suffixes)), None):
         return named
+    if path.suffix.lower() == ".zip":
+        return "zip"
     with path.open("rb") as file:
         start = file.read(132)
     # Old DICOM files have no preamble, and begin with one of the first tags of group 0002 or 0008.

@@ -25,7 +25,7 @@ from motionmodel.progress import Progress, silent
 def open_series(path: Path | str, overrides: Overrides = NO_OVERRIDES, progress: Progress = silent) -> LazySeries:
     """Read only the headers of an image file or a folder."""
     path = existing(path)
-    if path.is_dir() or image_format(path) == "dicom":
+    if path.is_dir() or image_format(path) in ("dicom", "zip"):
         return overridden(open_folder(path, overrides.series, progress), overrides)
     return overridden(open_file(path).series(), overrides)
 
@@ -90,7 +90,7 @@ def describe(series: Series) -> dict[str, Any]:
         "origin_mm": None if "orientation" in missing else (grid.origin.round(4) + 0.0).tolist(),
         "direction": None if "orientation" in missing else (grid.direction.T.round(6) + 0.0).tolist(),
         "modality": series.source.modality,
-        "missing": sorted(missing, reverse=True) + ["timing"] * untimed,
+        "missing": [what for what in ("spacing", "orientation") if what in missing] + ["timing"] * untimed,
     }
 
 

@@ -1,8 +1,7 @@
-"""MetaImage and NIfTI, through SimpleITK. It does not report every file that is cut short, so that is done here."""
+"""MetaImage, and what NIfTI shares with it: SimpleITK. That does not report every file that is cut short."""
 
 from abc import abstractmethod
 from collections.abc import Iterable
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,30 +11,29 @@ from motionmodel.errors import InputError
 from motionmodel.imaging import ForwardField, Grid, Source
 from motionmodel.imaging.itk import to_image
 from motionmodel.io.image_files import ImageFile, open_file
+from motionmodel.io.itk_paths import itk_path
 from motionmodel.io.layouts import is_plus, plus_recording, trackrad_or_plain
-from motionmodel.io.lazy_series import RAS_TO_LPS, FieldError, LazySeries, checked_grid, grey, on_one_grid
+from motionmodel.io.lazy_series import FieldError, LazySeries, checked_grid, grey, on_one_grid
 from motionmodel.io.limits import MAX_HEADER_BYTES, check_limit, check_pixels, damaged, existing, parsing
 from motionmodel.io.payload import Payload
 from motionmodel.progress import Progress, silent
 
 _META_KINDS = {"CHAR": "i1", "SHORT": "i2", "INT": "i4", "LONG": "i4", "LONG_LONG": "i8", "FLOAT": "f4", "DOUBLE": "f8"}
-_NIFTI_PADDING_BYTES = 512
-_NIFTI_TIME_UNITS = (8, 16, 24)
 
 
-def _is_sheared(grid: Grid) -> bool:
+def is_sheared(grid: Grid) -> bool:
     return not np.allclose(grid.direction.T @ grid.direction, np.eye(3), atol=1e-4)
 
 
-class _ItkFile(ImageFile):
+class ItkFile(ImageFile):
     """What the two formats share. ``title`` names the format in messages."""
 
     def __init__(self, path: Path, title: str, image_io: str) -> None:
         super().__init__(path)
         self._title, self._reader = title, sitk.ImageFileReader()
         self._reader.SetImageIO(image_io)
-        self._reader.SetFileName(str(path))
-        with parsing(path, title):
+        with parsing(path, title), itk_path(path) as name:
+            self._reader.SetFileName(name)
             self.header, missing = self._read_header()
             dimension, size = self._reader.GetDimension(), [*self._reader.GetSize(), 1, 1]
             self.components, self.count = self._reader.GetNumberOfComponents(), size[3]
@@ -59,7 +57,7 @@ class _ItkFile(ImageFile):
 
     def _pixels(self, progress: Progress) -> Iterable[np.ndarray]:
         """(k, j, i, components) for each time point."""
-        with parsing(self.path, self._title):
+        with parsing(self.path, self._title), itk_path(self.path):
             return sitk.GetArrayFromImage(self._reader.Execute()).reshape(self.count, *self.grid.shape, self.components)
 
     def _arrays(self, progress: Progress) -> Iterable[np.ndarray]:
@@ -80,7 +78,7 @@ class _ItkFile(ImageFile):
         return on_one_grid(self.grid, count, self._arrays, self.source)
 
 
-class MetaFile(_ItkFile):
+class MetaFile(ItkFile):
     def __init__(self, path: Path) -> None:
         self._payload: tuple[Payload, np.dtype] | None = None
         super().__init__(path, "MetaImage", "MetaImageIO")
@@ -125,43 +123,16 @@ class MetaFile(_ItkFile):
             return plus_recording(series, self.header) if is_plus(self.header) else trackrad_or_plain(series, self.path)
 
 
-class NiftiFile(_ItkFile):
-    def __init__(self, path: Path) -> None:
-        super().__init__(path, "NIfTI", "NiftiImageIO")
-
-    def _read_header(self) -> tuple[dict[str, str], set[str]]:
-        reader = self._reader
-        reader.ReadImageInformation()
-        header = {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys()}
-        sizes = [int(header[f"dim[{axis + 1}]"]) for axis in range(int(header["dim[0]"]))]
-        size = check_pixels(self.path, sizes, int(header["bitpix"]) // 8) + int(float(header["vox_offset"]))
-        Payload(self.path, 0, size, self.path.suffix.lower() == ".gz", _NIFTI_PADDING_BYTES).check()
-        return header, {"orientation"} if header["qform_code"] == header["sform_code"] == "0" else set()
-
-    def _affine(self) -> np.ndarray:
-        """A tilted scan's matrix is its sform, which ITK passes over for the upright qform."""
-        if self.header["sform_code"] != "0":
-            rows = [self.header[f"srow_{axis}"].split() for axis in "xyz"]
-            affine = RAS_TO_LPS @ np.array([*rows, (0, 0, 0, 1)], float)
-            if _is_sheared(checked_grid(self.path, (1, 1, 1), affine)):
-                return affine
-        return super()._affine()
-
-    def series(self) -> LazySeries:
-        series = super().series()
-        # Writers put 1 in the time step when they know none, whatever unit they give.
-        timed = int(self.header["xyzt_units"]) & 0x38 in _NIFTI_TIME_UNITS
-        if self.count > 1 and timed and 0 < float(self.header["pixdim[4]"]) != 1:
-            return replace(series, times_s=np.arange(len(series)) * round(self._reader.GetSpacing()[3], 7))
-        return series
-
-
 def write_image(path: Path, array: np.ndarray, grid: Grid, source: Source, compress: bool) -> None:
     """Write (k, j, i) or (k, j, i, 3) in the format of the suffix. Neither format has a place for the source."""
-    if path.suffix != ".mha" and _is_sheared(grid):
+    if path.suffix != ".mha" and is_sheared(grid):
         raise InputError(f"{path.name}: NIfTI readers would straighten this tilted image.", "write it as .nrrd")
+    image = to_image(array, grid)
+    if array.ndim == 4 and path.suffix != ".mha":
+        image.SetMetaData("intent_code", "1006")  # A displacement, which ITK then stores in RAS, as NIfTI defines it.
     try:
-        sitk.WriteImage(to_image(array, grid), str(path), compress and array.dtype.kind != "f", 1)
+        with itk_path(path) as name:
+            sitk.WriteImage(image, name, compress and array.dtype.kind != "f", 1)
         open_file(path)  # ITK does not notice every failed write.
     except (RuntimeError, InputError) as error:
         raise InputError(f"{path.name} could not be written.", "check the space left on the disk") from error

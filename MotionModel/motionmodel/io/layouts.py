@@ -17,12 +17,16 @@ FRAME_RATE_FILE = "frame-rate.json"
 
 
 def is_plus(header: Mapping[str, Any]) -> bool:
-    return "Seq_Frame0000_Timestamp" in header
+    return "Seq_Frame0000_Timestamp" in header or _lists_frames(header)
+
+
+def _lists_frames(header: Mapping[str, Any]) -> bool:
+    return header.get("Kinds", "").endswith("list") or any(key.startswith("Seq_Frame0001_") for key in header)
 
 
 def plus_recording(series: LazySeries, header: Mapping[str, Any]) -> LazySeries:
-    """PLUS stamps each frame in the header. Its images lie in the probe's space, and 1 mm means uncalibrated."""
-    if len(series) == 1 and not series.grids[0].is_slice and "Seq_Frame0001_Timestamp" in header:
+    """PLUS describes each frame in the header. Its images lie in the probe's space, and 1 mm means uncalibrated."""
+    if len(series) == 1 and not series.grids[0].is_slice and _lists_frames(header):
         series = as_frames(series, 2)
     missing = {"orientation", "spacing"} if np.all(series.grids[0].spacing[:2] == 1) else {"orientation"}
     series = replace(series, source=replace(series.source, modality="US", missing=frozenset(missing)))
@@ -34,7 +38,10 @@ def plus_recording(series: LazySeries, header: Mapping[str, Any]) -> LazySeries:
         raise damaged(series.source.name, "all its frames are marked invalid")
     if len(valid) < len(series):
         series = series.taken(valid).noted(f"{len(series) - len(valid)} frames are marked invalid, and are left out.")
-    return with_times(series, np.array([header[prefixes[index] + "Timestamp"] for index in valid], float))
+    for key in ("Timestamp", "UnfilteredTimestamp"):
+        if any(prefixes[index] + key in header for index in valid):
+            return with_times(series, np.array([header[prefixes[index] + key] for index in valid], float))
+    return series
 
 
 def trackrad_or_plain(series: LazySeries, path: Path) -> LazySeries:

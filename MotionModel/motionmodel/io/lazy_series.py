@@ -15,7 +15,7 @@ from motionmodel.imaging.reprs import short_repr
 from motionmodel.imaging.series import Series
 from motionmodel.imaging.volume import Source, Volume
 from motionmodel.io.limits import MAX_IMAGE_VOXELS, MAX_IMAGES, check_limit, damaged
-from motionmodel.io.overrides import Overrides
+from motionmodel.io.overrides import LONGEST_INTERVAL_S, Overrides
 from motionmodel.progress import Progress, silent
 
 RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
@@ -31,6 +31,8 @@ MILLIMETRES = {"mm": 1.0, "cm": 10.0, "m": 1000.0, "um": 1e-3, "microns": 1e-3}
 
 READING = "Reading images"
 _SIMULTANEOUS_S = 1e-6
+_SHORTEST_INTERVAL_S = 0.0125
+"""Real-time MRI and fluoroscopy stay below 80 frames a second. Ultrasound can be ten times faster."""
 _SPACING_RANGE_MM = (1e-4, 1e4)
 
 
@@ -50,7 +52,8 @@ class LazySeries:
     """One grid for each image, and a function that loads their arrays: one at a time, where the format allows.
 
     ``times_s`` is on the file's own clock. ``notes`` tell the user what reading had to do. ``order`` is each
-    image's index in the series that was split into this file and others.
+    image's index in the series that was split into this file and others. ``instances`` are the SOPInstanceUID and the
+    frame, from 0, of each 2D image from DICOM.
     """
 
     grids: Sequence[Grid]
@@ -60,6 +63,7 @@ class LazySeries:
     phases_percent: np.ndarray | None = None
     notes: tuple[str, ...] = ()
     order: np.ndarray | None = None
+    instances: Sequence[tuple[str, int]] = ()
 
     __repr__ = short_repr
 
@@ -94,7 +98,8 @@ class LazySeries:
 
         times, phases = (None if x is None else x[np.array(indices)] for x in (self.times_s, self.phases_percent))
         grids = [self.grids[index] for index in indices]
-        return replace(self, grids=grids, load=load, times_s=times, phases_percent=phases, order=None)
+        named = [self.instances[index] for index in indices] if self.instances else ()
+        return replace(self, grids=grids, load=load, times_s=times, phases_percent=phases, order=None, instances=named)
 
     def noted(self, note: str) -> LazySeries:
         return replace(self, notes=(*self.notes, note))
@@ -188,12 +193,32 @@ def with_times(lazy: LazySeries, times_s: np.ndarray) -> LazySeries:
     return replace(lazy, times_s=times_s).taken(first)
 
 
+def _with_possible_times(lazy: LazySeries) -> LazySeries:
+    """Without times that no scanner could have given. A converter often stores the MR sequence's TR, or a wrong unit."""
+    first = lazy.grids[0]
+    own = [] if lazy.times_s is None else lazy.times_s[[grid is first for grid in lazy.grids]]
+    if len(own) < 2:
+        return lazy
+    step = float(np.median(np.diff(own)))
+    shortest = _SHORTEST_INTERVAL_S / (10 if lazy.source.modality == "US" else 1)
+    if step >= shortest and (step <= LONGEST_INTERVAL_S or not first.is_slice or len(set(lazy.grids)) > 1):
+        return lazy
+    return untimed(lazy, step)
+
+
+def untimed(lazy: LazySeries, step_s: float) -> LazySeries:
+    note = f"The file puts its frames {step_s:.3g} s apart, which cannot be the frame rate, so its times are not used."
+    return replace(lazy, times_s=None).noted(note)
+
+
 def overridden(lazy: LazySeries, overrides: Overrides) -> LazySeries:
     """The series with what the user said in place of what the file said."""
     if overrides.interval_s is not None:
         if len(lazy) == 1 and not lazy.grids[0].is_slice:
             lazy = as_frames(lazy, 2)
         lazy = replace(lazy, times_s=np.arange(len(lazy)) * overrides.interval_s)
+    else:
+        lazy = _with_possible_times(lazy)
     if not overrides.spacings and overrides.plane is None:
         return lazy
     changed = {grid: _overridden_grid(grid, lazy.source, overrides) for grid in set(lazy.grids)}

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from motionmodel.errors import InputError, give
 
-_LONGEST_INTERVAL_S = 15
+LONGEST_INTERVAL_S = 15
 """Anything longer could not sample breathing, and was meant in milliseconds."""
 
 
@@ -25,9 +25,9 @@ class Overrides:
     def __post_init__(self) -> None:
         if len(self.spacings) > 3 or not all(0 < value < math.inf for value in self.spacings):
             raise InputError("That is not a spacing.", give("spacing_mm", "one to three positive numbers in mm"))
-        if self.interval_s is not None and not 0 < self.interval_s <= _LONGEST_INTERVAL_S:
+        if self.interval_s is not None and not 0 < self.interval_s <= LONGEST_INTERVAL_S:
             raise InputError(
-                f"An interval must be a positive number of seconds up to {_LONGEST_INTERVAL_S}.",
+                f"An interval must be a positive number of seconds up to {LONGEST_INTERVAL_S}.",
                 give("interval_s", "0.25 for 250 ms"),
             )
         if self.plane not in (None, "sagittal", "coronal", "axial"):

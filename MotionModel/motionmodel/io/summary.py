@@ -1,12 +1,15 @@
 """The main facts of any input."""
 
+from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from motionmodel.errors import InputError
 from motionmodel.imaging import Grid
-from motionmodel.io.annotations import read_landmarks, read_rois
+from motionmodel.io.annotations import OnlyPointsError, read_drawn, read_landmarks, read_rois
 from motionmodel.io.csv_reader import read_table, words
 from motionmodel.io.folders import SeveralSeriesError
 from motionmodel.io.image_files import image_format
@@ -14,7 +17,7 @@ from motionmodel.io.images import describe, open_series
 from motionmodel.io.lazy_series import FieldError
 from motionmodel.io.limits import existing
 from motionmodel.io.overrides import NO_OVERRIDES, Overrides
-from motionmodel.io.tables import UntimedError, read_trace
+from motionmodel.io.tables import UntimedError, is_trace_file, read_trace
 from motionmodel.io.transforms import is_transform_file, read_setup
 from motionmodel.progress import Progress, silent
 
@@ -34,7 +37,12 @@ def summarise(
     if (path / "states.safetensors").is_file() or (stored_as is None and _start(path)[7:10] == b'\0{"'):
         return _stored(path)
     if stored_as in ("SEG", "RTSTRUCT") or name.endswith(".seg.nrrd"):
-        return _segmentation(path)
+        try:
+            return _segmentation(path, stored_as)
+        except OnlyPointsError:
+            return _landmarks(path)
+    if stored_as in ("RTDOSE", "RTPLAN"):
+        return {"kind": stored_as.removeprefix("RT").lower()}
     is_plain_text = stored_as is None and name.endswith(".txt") and not _start(path).startswith(b"#Insight")
     if stored_as == "REG" or (stored_as is None and is_transform_file(path) and not is_plain_text):
         return {"kind": "transform", "matrix": (read_setup(path).round(6) + 0.0).tolist()}
@@ -44,6 +52,8 @@ def summarise(
         heads = {word for name in read_table(path).names or () for word in words(name)}
         is_points = "label" in heads and not heads & {"time", "frame"}
         return _landmarks(path) if is_points else _trace(path, time_unit, overrides.interval_s)
+    if is_trace_file(path):
+        return _trace(path, time_unit, overrides.interval_s)
     try:
         series = open_series(path, overrides, progress)
     except SeveralSeriesError as error:
@@ -79,16 +89,21 @@ def _stored(path: Path) -> dict[str, Any]:
     }
 
 
-def _segmentation(path: Path) -> dict[str, Any]:
-    rois = read_rois(path)
+def _segmentation(path: Path, stored_as: str | None) -> dict[str, Any]:
+    rois, frames, points = read_rois(path), 1, {}
+    if stored_as in ("SEG", "RTSTRUCT"):
+        frames = max(Counter(each.structure for each in read_drawn(path)).values())
+        with suppress(InputError):
+            points = {"points_mm": _landmarks(path)["points_mm"]}
     grid = rois[0].mask.grid
     volumes_ml = (np.count_nonzero(roi.mask.data) * abs(np.linalg.det(roi.mask.grid.affine)) / 1000 for roi in rois)
     return {
         "kind": "segmentation",
-        "frames": 1,
+        "frames": frames,
         "positions": grid.size[2],
         **_extent(grid),
         "segments_ml": {roi.name: round(float(ml), 3) for roi, ml in zip(rois, volumes_ml, strict=True)},
+        **points,
     }
 
 

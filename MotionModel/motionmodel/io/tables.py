@@ -2,7 +2,7 @@
 
 import csv
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
 
@@ -12,9 +12,10 @@ from motionmodel.errors import InputError, give, run
 from motionmodel.imaging.reprs import short_repr
 from motionmodel.io.atomic import atomic_file
 from motionmodel.io.csv_reader import CLOCK, FORMULA_STARTS, NUMBER, CsvTable, read_table, unique, words
-from motionmodel.io.image_files import refuse_image
+from motionmodel.io.image_files import image_format, refuse_image
 from motionmodel.io.lazy_series import DAY_S, SECONDS
 from motionmodel.io.overrides import Overrides
+from motionmodel.io.varian import is_vxp, read_vxp
 
 _TIME_WORDS = {"t", "time", "times", "timestamp", "timestamps", "datetime", "elapsed", "zeit", "temps", "tiempo"}
 _COUNTER_WORDS = {"frame", "frames", "index", "idx", "sample", "row", "id", "no", "nr", "number", "unnamed"}
@@ -28,25 +29,55 @@ class UntimedError(InputError):
 
 @dataclass(frozen=True, eq=False)
 class SurrogateTrace:
-    """Finite ``values`` (n, m) at strictly increasing ``times_s`` (n,). ``notes`` say what reading had to mend."""
+    """Finite ``values`` (n, m) at strictly increasing ``times_s`` (n,). ``notes`` say what reading had to mend.
+
+    ``inhale`` is ``up`` or ``down``, where the file says which way the values go as the patient breathes in.
+    """
 
     times_s: np.ndarray
     values: np.ndarray
     names: tuple[str, ...]
     notes: tuple[str, ...] = ()
+    inhale: str | None = None
 
     __repr__ = short_repr
 
 
+def _is_waveform(path: Path) -> bool:
+    if image_format(path) != "dicom":
+        return False
+    from motionmodel.io.dicom.waveforms import is_waveform
+
+    return is_waveform(path)
+
+
+def is_trace_file(path: Path | str) -> bool:
+    """Whether a file can only be a trace: Varian's, or a DICOM waveform. A plain table may be one too."""
+    return is_vxp(Path(path)) or _is_waveform(Path(path))
+
+
 def read_trace(path: Path | str, time_unit: str | None = None, interval_s: float | None = None) -> SurrogateTrace:
-    """Read a table of a time column and value columns. Counters and text columns are passed over.
+    """Read a table of times and values, a Varian .vxp or a DICOM waveform. Counters and text are passed over.
 
     Rows keep their order and their times. A stamp that does not advance and a missing value are mended from
     earlier rows only, so that cutting the file short changes no earlier row.
     """
     Overrides(interval_s=interval_s)  # It refuses an interval that cannot be meant.
+    if _is_waveform(Path(path)):
+        from motionmodel.io.dicom.waveforms import read_waveform
+
+        times, values, labels = read_waveform(Path(path))
+        return SurrogateTrace((np.arange(len(times)) * interval_s if interval_s else times).round(9), values, labels)
     refuse_image(Path(path), "a trace", "give a table of times and values", run("track", "forecast a cine"))
-    table = read_table(Path(path))
+    if is_vxp(Path(path)):
+        vxp = read_vxp(Path(path))
+        trace = _trace(vxp.table, None, interval_s)
+        return replace(trace, values=trace.values * vxp.scale, notes=trace.notes + vxp.notes, inhale=vxp.inhale)
+    return _trace(read_table(Path(path)), time_unit, interval_s)
+
+
+def _trace(table: CsvTable, time_unit: str | None, interval_s: float | None) -> SurrogateTrace:
+    path = table.path
     numeric = [column for column in range(len(table.columns)) if table.is_numeric(column)]
     names = table.names or [""] * len(table.columns)
     counters = [c for c in numeric if table.names and set(words(names[c])) <= _COUNTER_WORDS and _rises(table, c, 0.5)]

@@ -11,6 +11,7 @@ import numpy as np
 from motionmodel.errors import InputError
 from motionmodel.io.atomic import atomic_file
 from motionmodel.io.image_files import image_format
+from motionmodel.io.itk_paths import itk_path
 from motionmodel.io.limits import MAX_TEXT_BYTES, check_limit, existing, parsing
 
 _SUFFIXES = (".tfm", ".txt", ".h5", ".hdf5", ".mat")
@@ -54,8 +55,8 @@ def _read_itk(path: Path) -> np.ndarray:
     import SimpleITK as sitk
 
     check_limit(path, path.stat().st_size, MAX_TEXT_BYTES, "bytes")
-    with parsing(path, "as an ITK transform"):
-        transform = sitk.ReadTransform(str(path))
+    with parsing(path, "as an ITK transform"), itk_path(path) as name:
+        transform = sitk.ReadTransform(name)
     if transform.GetDimension() != 3 or not transform.IsLinear():
         raise InputError(f"{path} is not a linear 3D transform.", "give a rigid registration")
     points = np.array([transform.TransformPoint(point) for point in np.eye(4, 3).tolist()])
@@ -70,5 +71,5 @@ def write_setup(path: Path | str, matrix: np.ndarray) -> None:
 
     if Path(path).suffix not in _SUFFIXES:
         raise InputError(f"{path} names no transform format.", "end it in .tfm, .h5 or .mat")
-    with atomic_file(path) as file:
-        sitk.WriteTransform(sitk.AffineTransform(matrix[:3, :3].ravel().tolist(), matrix[:3, 3].tolist()), str(file))
+    with atomic_file(path) as file, itk_path(file) as name:
+        sitk.WriteTransform(sitk.AffineTransform(matrix[:3, :3].ravel().tolist(), matrix[:3, 3].tolist()), name)

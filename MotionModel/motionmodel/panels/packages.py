@@ -27,6 +27,10 @@ REQUIREMENTS = {
     "threadpoolctl": "threadpoolctl>=3.2",
     "jinja2": "Jinja2>=3.1",
     "pyigtl": "pyigtl>=0.3",
+    "anycrc": "anycrc>=1.3",
+    "nibabel": "nibabel>=5.2",
+    "jpeg_ls": "pyjpegls>=1.4",
+    "av": "av>=12",
     "numba": "numba>=0.60",
     "torch": "torch>=2.2",
 }

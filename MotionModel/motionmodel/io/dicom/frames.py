@@ -19,10 +19,15 @@ from pydicom.dataset import Dataset
 from pydicom.errors import BytesLengthException, InvalidDicomError
 
 from motionmodel.imaging.volume import Source, fingerprint
-from motionmodel.io.lazy_series import DAY_S, grey
+from motionmodel.io.dicom.mosaic import Mosaic, read_mosaic
+from motionmodel.io.dicom.phases import named_phase
+from motionmodel.io.lazy_series import DAY_S
 from motionmodel.io.limits import MAX_IMAGES, check_limit, check_pixels, cut_short, damaged, parsing
 
-CLOCKS = ("frame times", "AcquisitionDateTime", "AcquisitionTime", "TriggerTime", "ContentTime")
+CLOCKS = (
+    *("frame times", "FrameReferenceDateTime", "TemporalPositionTimeOffset"),
+    *("AcquisitionDateTime", "AcquisitionTime", "TriggerTime", "ContentTime"),
+)
 """Where a frame's time may be, best first."""
 
 Groups = Callable[[str], Dataset]
@@ -31,15 +36,18 @@ Groups = Callable[[str], Dataset]
 _NOT_IMAGES = {"SEG", "RTDOSE", "RTSTRUCT", "RTPLAN", "REG", "SR", "PR", "KO", "DOC"}
 _NATIVE_SYNTAXES = {"1.2.840.10008.1.2": "<", "1.2.840.10008.1.2.1": "<", "1.2.840.10008.1.2.2": ">"}
 _DIRECTORY = "1.2.840.10008.1.3.10"
+_ULTRASOUND_VOLUME = "1.2.840.10008.5.1.4.1.1.6.2"
 _DEFLATED = "1.2.840.10008.1.2.1.99"
 _SEQUENCE_END = b"\xfe\xff\xdd\xe0"
 _CENTIMETRES, _TWO_DIMENSIONAL = 3, 1
-_PERCENT = re.compile(r"(?<![\d.])(\d+(?:\.\d+)?)\s*%\s*(in\b|ex\b)?", re.IGNORECASE)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class DicomFile:
-    """What the frames of a file share. ``offset`` is that of plain grey pixels, and None for any other kind."""
+    """What the frames of a file share. ``offset`` is that of plain grey pixels, and None for any other kind.
+
+    ``padding`` is the range of stored values that lie outside a CT's field of view.
+    """
 
     path: Path
     uid: str
@@ -57,12 +65,22 @@ class DicomFile:
     bits: int
     offset: int | None
     inverted: bool
-    first_rescale: tuple[float, float]
+    padding: tuple[int, int] | None
+    mosaic: Mosaic | None
+
+    @property
+    def size(self) -> tuple[int, int]:
+        """The columns and rows of a slice."""
+        across = self.mosaic.across if self.mosaic else 1
+        return self.shape[2] // across, self.shape[1] // across
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class DicomFrame:
-    """``spacing`` is between columns, then rows. ``clocks`` holds seconds for each of ``CLOCKS``, or NaN."""
+    """``spacing`` is between columns, then rows. ``clocks`` holds seconds for each of ``CLOCKS``, or NaN.
+
+    ``limb`` is ``in`` or ``ex`` for an amplitude bin. An ultrasound volume may be placed only ``in_probe`` space.
+    """
 
     file: DicomFile
     index: int
@@ -73,7 +91,10 @@ class DicomFrame:
     rescale: tuple[float, float]
     clocks: tuple[float, ...]
     phase: float | None
+    limb: str
     time_point: int | None
+    acquisition: str
+    in_probe: bool
 
 
 @contextmanager
@@ -155,7 +176,10 @@ def read_frames(path: Path) -> list[DicomFrame]:
             stream.seek(max(end, path.stat().st_size - 2**16))
             if _SEQUENCE_END not in stream.read():
                 raise cut_short(path)
-        return list(_frames(file, dataset))
+        frames = list(_frames(file, dataset))
+        if file.mosaic:
+            return [replace(frames[0], index=n, position=place) for n, place in enumerate(file.mosaic.positions)]
+        return frames
 
 
 def _file(path: Path, dataset: Dataset, end: int, element: bytes) -> DicomFile:
@@ -181,6 +205,8 @@ def _file(path: Path, dataset: Dataset, end: int, element: bytes) -> DicomFile:
     image_type = text(dataset, "ImageType").split("\\")
     series = (text(dataset, "SeriesInstanceUID"), "".join(image_type[2:3]), text(dataset, "EchoNumbers"))
     is_clip = text(dataset, "Modality") == "US" and shape[0] > 1  # One ultrasound series holds unrelated clips.
+    mosaic = read_mosaic(path, dataset) if "MOSAIC" in image_type else None
+    is_volume = mosaic or text(dataset, "SOPClassUID") == _ULTRASOUND_VOLUME or "VolumeFrameOfReferenceUID" in dataset
     return DicomFile(
         path=path,
         uid=text(dataset, "SOPInstanceUID"),
@@ -191,15 +217,25 @@ def _file(path: Path, dataset: Dataset, end: int, element: bytes) -> DicomFile:
         modality=text(dataset, "Modality") or None,
         patient=fingerprint(text(dataset, "PatientID")),
         frame_of_reference=fingerprint(text(dataset, "FrameOfReferenceUID")),
-        acquisition_type=text(dataset, "MRAcquisitionType"),
+        acquisition_type="3D" if is_volume else text(dataset, "MRAcquisitionType"),
         instance=int(_number(dataset, "InstanceNumber", 0)),
         shape=shape,
         dtype=dtype,
         bits=int(dataset.get("BitsStored") or 8 * dtype.itemsize),
         offset=offset,
         inverted=colour == "MONOCHROME1",
-        first_rescale=_rescale(next(groups_of_frames(dataset, shape[0]), lambda _: dataset)),
+        padding=_padding(dataset, dtype),
+        mosaic=mosaic,
     )
+
+
+def _padding(dataset: Dataset, dtype: np.dtype) -> tuple[int, int] | None:
+    ends = [dataset.get(keyword) for keyword in ("PixelPaddingValue", "PixelPaddingRangeLimit")]
+    if text(dataset, "Modality") != "CT" or dtype.kind == "f" or not isinstance(ends[0], int):
+        return None
+    # Writers often give a signed value the unsigned type.
+    stored = np.array([end for end in ends if isinstance(end, int)]).astype(dtype)
+    return int(stored.min()), int(stored.max())
 
 
 def _rescale(group: Groups) -> tuple[float, float]:
@@ -208,11 +244,12 @@ def _rescale(group: Groups) -> tuple[float, float]:
 
 
 def _parts(file: DicomFile, groups: list[Groups]) -> list[DicomFile]:
-    """The file of each frame. Enhanced MR can mix magnitude, phase and echoes in one, and each is a series."""
+    """Each frame's series. Enhanced MR can mix magnitude, phase and echoes in one, and ultrasound tissue and flow."""
     if len(groups) < 2:
         return [file]
     kinds = [
-        f"{text(group('MRImageFrameTypeSequence'), 'ComplexImageComponent').lower()}, "
+        text(group("ImageDataTypeSequence"), "DataType").lower()
+        or f"{text(group('MRImageFrameTypeSequence'), 'ComplexImageComponent').lower()}, "
         f"TE {group('MREchoSequence').get('EffectiveEchoTime') or 0:.1f} ms"
         for group in groups
     ]
@@ -227,35 +264,49 @@ def _frames(file: DicomFile, dataset: Dataset) -> Iterator[DicomFrame]:
         offsets, is_timed = np.cumsum(numbers(dataset, "FrameTimeVector", count) or 0) / 1000, True
     elif count > 1 and (step := _number(dataset, "FrameTime", 0) or 1000 / (_number(dataset, "CineRate", 0) or np.inf)):
         offsets, is_timed = np.arange(count) * step / 1000, True
-    acquired = _seconds(text(dataset, "AcquisitionDate"), text(dataset, "AcquisitionTime"))
     clocks = (
         _date_time(text(dataset, "AcquisitionDateTime")),
-        acquired,
-        (0 if np.isnan(acquired) else acquired) + _number(dataset, "TriggerTime", np.nan) / 1000,
+        _seconds(text(dataset, "AcquisitionDate"), text(dataset, "AcquisitionTime")),
+        _number(dataset, "TriggerTime", np.nan) / 1000,
         _seconds(text(dataset, "ContentDate"), text(dataset, "ContentTime")),
     )
     start = next((clock for clock in clocks if not np.isnan(clock)), 0.0)
-    named_phase = phase_in(file.description)
-    if named_phase is None:
-        named_phase = phase_in(text(dataset, "ImageComments"), whole=True)
+    named, limb = named_phase(file.description)
+    if named is None:
+        named, limb = named_phase(text(dataset, "ImageComments"), whole=True)
     groups = list(groups_of_frames(dataset, count))
     for index, (group, part) in enumerate(zip(groups, _parts(file, groups), strict=False)):
         content, measures = group("FrameContentSequence"), group("PixelMeasuresSequence")
-        own_time = _date_time(text(content, "FrameAcquisitionDateTime") or text(content, "FrameReferenceDateTime"))
+        own_time = _date_time(text(content, "FrameAcquisitionDateTime"))
+        offset = group("TemporalPositionSequence").get("TemporalPositionTimeOffset")
+        own_clocks = (
+            start + offsets[index] if is_timed and np.isnan(own_time) else own_time,
+            _date_time(text(content, "FrameReferenceDateTime")),
+            np.nan if offset is None else float(offset),
+        )
         phase = group("RespiratorySynchronizationSequence").get("NominalPercentageOfRespiratoryPhase")
         time_point = content.get("TemporalPositionIndex") or text(dataset, "TemporalPositionIdentifier")
         spacing = numbers(measures, "PixelSpacing", 2)
+        position = numbers(group("PlanePositionSequence"), "ImagePositionPatient", 3)
+        orientation = numbers(group("PlaneOrientationSequence"), "ImageOrientationPatient", 6)
+        in_probe = None if position and orientation else group("PlanePositionVolumeSequence").get("ImagePositionVolume")
+        if in_probe:
+            position = tuple(in_probe)
+            orientation = tuple(group("PlaneOrientationVolumeSequence").get("ImageOrientationVolume") or ()) or None
         yield DicomFrame(
             file=part,
             index=index,
-            position=numbers(group("PlanePositionSequence"), "ImagePositionPatient", 3),
-            orientation=numbers(group("PlaneOrientationSequence"), "ImageOrientationPatient", 6),
+            position=position,
+            orientation=orientation,
             spacing=spacing[::-1] if spacing and min(spacing) > 0 else _region_spacing(dataset),
             thickness=abs(_number(measures, "SliceThickness", 0) or _number(measures, "SpacingBetweenSlices", 0)) or 1,
             rescale=_rescale(group),
-            clocks=(start + offsets[index] if is_timed and np.isnan(own_time) else own_time, *clocks),
-            phase=named_phase if phase is None else float(phase),
+            clocks=(*own_clocks, *clocks),
+            phase=named if phase is None else float(phase),
+            limb=limb if phase is None else "",
             time_point=int(time_point) if time_point else None,
+            acquisition=text(dataset, "AcquisitionNumber"),
+            in_probe=bool(in_probe),
         )
 
 
@@ -269,23 +320,6 @@ def _region_spacing(dataset: Dataset) -> tuple[float, ...] | None:
                 return None
             found.add((round(10 * abs(region.PhysicalDeltaX), 6), round(10 * abs(region.PhysicalDeltaY), 6)))
     return found.pop() if len(found) == 1 and all(min(found)) else None
-
-
-def phase_in(description: str, whole: bool = False) -> float | None:
-    """The breathing phase that a description names, as in ``Gated, 30.0%``, ``T=30%,PR=25% -> 35%`` or ``40% Ex``.
-
-    A range such as ``0-90%`` is an average or a projection. In and Ex give the depth of a breath, and are put in
-    the order of a cycle that starts at full inhale.
-    """
-    if target := re.search(r"\bT\s*=\s*(\d+)\s*%", description):
-        return float(target[1])
-    found = _PERCENT.findall(description)
-    if len(found) != 1 or re.search(r"(?<![\w.])\d\d?\s*-\s*\d+\s*%", description) or float(found[0][0]) > 100:
-        return None
-    if whole and not re.search(r"(?i)^[\d. ]+%|phase|gated|resp", description):
-        return None
-    percent, limb = float(found[0][0]), found[0][1].lower()
-    return {"": percent, "in": (50 + percent / 2) % 100, "ex": 50 - percent / 2}[limb]
 
 
 def _date_time(value: str) -> float:
@@ -303,45 +337,3 @@ def _seconds(day: str, time: str) -> float:
         return (date.fromisoformat(day.replace(".", "")) - date(2000, 1, 1)).days * DAY_S + seconds
     except ValueError:
         return seconds
-
-
-def read_pixels(file: DicomFile) -> np.ndarray:
-    """The stored values of every frame, as grey (frames, rows, columns).
-
-    Plain pixels are read directly: pydicom would parse the header again, and hold two copies of a long clip.
-    """
-    if file.offset is None:
-        return _decoded(file)
-    with parsing_dicom(file.path):
-        stored = np.fromfile(file.path, file.dtype, int(np.prod(file.shape)), offset=file.offset).reshape(file.shape)
-    stored = stored.astype(file.dtype.newbyteorder("="), copy=False)
-    if file.dtype.kind != "f" and (unused := 8 * file.dtype.itemsize - file.bits) > 0:
-        stored <<= unused  # The unused bits can hold overlays, and must take the sign.
-        stored >>= unused
-    if file.inverted:
-        return (2**file.bits - 1) - stored if file.dtype.kind == "u" else -1 - stored
-    return stored
-
-
-def _decoded(file: DicomFile) -> np.ndarray:
-    """Compressed and colour pixels. SimpleITK carries every codec, where pydicom needs a plug-in for each."""
-    import SimpleITK as sitk
-
-    with parsing(file.path, "DICOM, or its compression is one that ITK cannot decode"):
-        array = sitk.GetArrayFromImage(sitk.ReadImage(str(file.path), imageIO="GDCMImageIO")).reshape(*file.shape, -1)
-    if array.shape[-1] > 1:
-        return grey(array)
-    slope, intercept = file.first_rescale  # ITK has applied the first frame's rescale to them all.
-    if (slope, intercept) == (1, 0):
-        return array[..., 0]
-    return np.rint((array[..., 0] - np.float64(intercept)) / slope).astype(file.dtype)
-
-
-def rescaled(stored: np.ndarray, rescale: tuple[float, float]) -> np.ndarray:
-    """Real-world values: int16 where they fit it exactly, and otherwise float32."""
-    slope, intercept = rescale
-    if rescale == (1, 0):
-        return stored
-    values = stored * np.float32(slope) + np.float32(intercept)
-    fits = slope % 1 == 0 and intercept % 1 == 0 and stored.dtype.kind != "f" and np.abs(values).max() < 2**15
-    return values.astype(np.int16 if fits else np.float32, copy=False)

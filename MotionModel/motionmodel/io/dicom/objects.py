@@ -1,6 +1,6 @@
 """DICOM objects that are not images: segmentations and rigid registrations."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +11,9 @@ from motionmodel.errors import InputError
 from motionmodel.imaging.annotations import Roi
 from motionmodel.imaging.grid import Grid
 from motionmodel.imaging.volume import Volume, fingerprint
+from motionmodel.io.dicom.drawings import Drawn, Instance, Piece, by_time, image_of, instance_in, referenced_series
 from motionmodel.io.dicom.frames import Groups, groups_of_frames, numbers, parsing_dicom, read_header, source_of, text
+from motionmodel.io.dicom.pixels import decoded
 from motionmodel.io.dicom.stacks import slice_grid
 from motionmodel.io.lazy_series import checked_grid
 from motionmodel.io.limits import MAX_IMAGES, MAX_ROIS, check_limit, check_pixels, damaged
@@ -21,8 +23,8 @@ def modality(path: Path) -> str:
     return text(read_header(path, "Modality"), "Modality")
 
 
-def read_segmentation(path: Path) -> list[Roi]:
-    """The segments of a DICOM SEG, on a grid that spans its frames. A fractional one is cut at a half."""
+def read_segmentation(path: Path) -> list[Drawn]:
+    """Each segment of a DICOM SEG at each time, on a grid that spans its frames. A fractional one is cut at a half."""
     if (found := modality(path)) != "SEG":
         raise InputError(f"{path} is DICOM {found}, and not a segmentation.", "give a SEG, RTSTRUCT or label map")
     with parsing_dicom(path):
@@ -31,21 +33,57 @@ def read_segmentation(path: Path) -> list[Roi]:
         check_limit(path, shape[0], MAX_IMAGES, "frames")
         check_limit(path, len(dataset.SegmentSequence), MAX_ROIS, "segments")
         check_pixels(path, shape, 1)
-        groups = list(groups_of_frames(dataset, shape[0]))
-        grid, levels = _segmentation_grid(path, groups, shape[:0:-1])
-        pixels = dataset.pixel_array.reshape(shape)
-        kind = dataset.get("SegmentationType")
-        half = dataset.MaximumFractionalValue / 2 if kind == "FRACTIONAL" else 0.5
-        masks: dict[int, np.ndarray] = defaultdict(lambda: np.zeros(grid.shape, np.uint8))
-        for group, level, frame in zip(groups, levels, pixels, strict=True):
-            if kind == "LABELMAP":
-                for value in np.unique(frame[frame > 0]):
-                    masks[int(value)][level][frame == value] = 1
-            else:
-                masks[group("SegmentIdentificationSequence").ReferencedSegmentNumber][level][frame >= half] = 1
-        source = source_of(path, dataset)
         names = {item.SegmentNumber: item.get("SegmentLabel") for item in dataset.SegmentSequence}
-        return [Roi(str(names[n] or f"segment-{n}"), Volume(masks[n], grid, source)) for n in names if n in masks]
+        pieces, source, drawn = _pieces(path, dataset, shape), source_of(path, dataset), []
+        for number in (number for number in names if number in pieces):
+            name = str(names[number] or f"segment-{number}")
+            for own in by_time(path, name, pieces[number]):
+                grid = own[0].content[0]
+                mask = np.zeros(grid.shape, np.uint8)
+                for _, level, inside in (piece.content for piece in own):
+                    mask[level][inside] = 1
+                drawn.append(Drawn(number, Roi(name, Volume(mask, grid, source)), image_of(own)))
+        return drawn
+
+
+def _pieces(path: Path, dataset: Dataset, shape: tuple[int, int, int]) -> dict[int, list[Piece]]:
+    """Each segment's frames that are not empty. Their content is a grid, the slice in it, and the marked pixels."""
+    facing: dict[tuple, list[tuple[Groups, np.ndarray]]] = defaultdict(list)
+    for group, frame in zip(groups_of_frames(dataset, shape[0]), decoded(path, dataset), strict=True):
+        orientation = numbers(group("PlaneOrientationSequence"), "ImageOrientationPatient", 6) or (0,) * 6
+        facing[next((o for o in facing if np.allclose(o, orientation, atol=0.01)), orientation)].append((group, frame))
+    kind, pieces = dataset.get("SegmentationType"), defaultdict(list)
+    half = dataset.MaximumFractionalValue / 2 if kind == "FRACTIONAL" else 0.5
+    series = {image: uid for uid, images in referenced_series(dataset).items() for image in images}
+    only = _only_source(dataset)
+    for frames in facing.values():
+        grid, levels = _segmentation_grid(path, [group for group, _ in frames], shape[:0:-1])
+        visits = Counter[tuple]()
+        for (group, frame), level in zip(frames, levels, strict=True):
+            derived = group("DerivationImageSequence")
+            image = only if derived is dataset else instance_in(derived.get("SourceImageSequence"))
+            time_point = group("FrameContentSequence").get("TemporalPositionIndex")
+            if kind == "LABELMAP":
+                marked = {int(value): frame == value for value in np.unique(frame[frame > 0])}
+            else:
+                marked = {group("SegmentIdentificationSequence").ReferencedSegmentNumber: frame >= half}
+            for number, inside in marked.items():
+                visits[number, level] += 1
+                moment = time_point or (series.get(image[0]) if image else visits[number, level])
+                if inside.any():
+                    pieces[number].append(Piece((grid, level, inside), grid.normal, float(level), image, moment))
+    return pieces
+
+
+def _only_source(dataset: Dataset) -> Instance | None:
+    """For a SEG whose frames do not each name their image."""
+    lists = [item.get("ReferencedInstanceSequence", ()) for item in dataset.get("ReferencedSeriesSequence", ())]
+    listed = list(dataset.get("SourceImageSequence") or (image for images in lists for image in images))
+    return (
+        instance_in(listed)
+        if len(listed) == 1 and int(dataset.get("NumberOfFrames") or 1) <= len(dataset.SegmentSequence)
+        else None
+    )
 
 
 def _segmentation_grid(path: Path, groups: list[Groups], size: tuple[int, ...]) -> tuple[Grid, np.ndarray]:

@@ -14,8 +14,9 @@ from pydicom.dataset import Dataset
 
 from motionmodel.errors import InputError, Remedy
 from motionmodel.imaging import Grid, Source, Volume
+from motionmodel.io.dicom.drawings import referenced_series
 from motionmodel.io.dicom.frames import DicomFrame, parsing_dicom, read_frames, read_header, text
-from motionmodel.io.dicom.stacks import assemble, slice_grids
+from motionmodel.io.dicom.stacks import assemble, slice_grids, volumes_among
 from motionmodel.io.folders import files_below
 from motionmodel.io.image_files import image_format
 from motionmodel.io.limits import existing
@@ -70,8 +71,8 @@ def _volumes(path: Path, files: Iterable[Path]) -> list[DicomVolume]:
     groups: dict[tuple, list[DicomFrame]] = defaultdict(list)
     for frame in (frame for file in files for frame in read_frames(file) if frame.position):
         facing = tuple(np.round(frame.orientation or (), 2))
-        groups[frame.file.series, frame.phase, frame.time_point, facing].append(frame)
-    return [DicomVolume(path, group) for group in groups.values() if 1 < len({f.position for f in group}) == len(group)]
+        groups[frame.file.series, frame.phase, frame.limb, frame.time_point, facing].append(frame)
+    return [DicomVolume(path, volume) for group in groups.values() for volume in volumes_among(group)]
 
 
 def find_volumes(path: Path, images: Sequence[Volume]) -> list[DicomVolume | None]:
@@ -120,18 +121,8 @@ def referenced_volume(path: Path, also_in: Sequence[Path] = ()) -> Volume | None
         return None
     dataset = read_header(path)
     with parsing_dicom(path):
-        series = [
-            *dataset.get("ReferencedSeriesSequence", ()),
-            *(
-                item
-                for space in dataset.get("ReferencedFrameOfReferenceSequence", ())
-                for study in space.get("RTReferencedStudySequence", ())
-                for item in study.get("RTReferencedSeriesSequence", ())
-            ),
-        ]
-        uids = {text(item, "SeriesInstanceUID") for item in series} - {""}
-        lists = (item.get("ContourImageSequence") or item.get("ReferencedInstanceSequence") or () for item in series)
-        images = {text(image, "ReferencedSOPInstanceUID") for listed in lists for image in listed}
+        series = referenced_series(dataset)
+    uids, images = set(series), set[str]().union(*series.values())
     others = [file for place in also_in for file in files_below(place)]
     volumes = _volumes(path.parent, neighbours_with(path, "SeriesInstanceUID", uids, others))
     if len(volumes) > 1:  # One series can hold every phase.

@@ -1,7 +1,8 @@
-"""Reading the contours of an RTSTRUCT as masks."""
+"""Reading the contours of an RTSTRUCT as masks, and its points."""
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from pathlib import Path
 
 import numpy as np
@@ -9,12 +10,21 @@ from pydicom.dataset import Dataset
 
 from motionmodel.errors import InputError
 from motionmodel.imaging import Grid, Roi, Volume
+from motionmodel.io.dicom.drawings import (
+    SAME_PLANE_MM,
+    Drawn,
+    Instance,
+    Piece,
+    by_time,
+    image_of,
+    instance_in,
+    referenced_series,
+)
 from motionmodel.io.dicom.frames import parsing_dicom, read_header, source_of, text
 from motionmodel.io.limits import MAX_IMAGE_VOXELS, MAX_ROIS, check_limit, damaged
 
 _CLOSED = ("CLOSED_PLANAR", "CLOSEDPLANAR_XOR")
 _NOT_ANATOMY = ("EXTERNAL", "SUPPORT", "FIXATION", "BOLUS")
-_SAME_PLANE_MM = 0.1
 _FLAT_MM = 0.3
 _PIXELS_ACROSS = (60, 256)
 _PIXEL_MM = 1.0
@@ -23,35 +33,79 @@ _LARGEST_MM = 3000.0
 _Contours = list[np.ndarray]
 
 
-def read_structures(path: Path) -> list[Roi]:
-    """Each structure that has closed contours, on a grid of its own. A contour inside another is a hole.
+def read_structures(path: Path) -> list[Drawn]:
+    """Each structure that has closed contours, at each time, on a grid of its own. A contour inside another is a hole.
 
     The body outline, the couch and the like are passed over, unless the file has nothing else.
     """
     dataset = read_header(path)
     with parsing_dicom(path):
-        listed = {int(item.ROINumber): item for item in dataset.StructureSetROISequence}
-        check_limit(path, len(listed), MAX_ROIS, "structures")
-        drawn = {int(item.ReferencedROINumber): _contours(item) for item in dataset.ROIContourSequence}
-        drawn = {number: contours for number, contours in drawn.items() if contours}
-        observations = dataset.get("RTROIObservationsSequence", ())
-        others = {int(o.ReferencedROINumber) for o in observations if text(o, "RTROIInterpretedType") in _NOT_ANATOMY}
-        fullest = max(drawn.values(), key=len, default=[])
-        rois = []
-        for number in [number for number in drawn if number not in others] or drawn:
-            name = str(listed[number].get("ROIName") or f"structure-{number}")
-            data, grid = _mask(path, name, drawn[number], fullest)
+        listed = _listed(path, dataset)
+        series = {image: uid for uid, images in referenced_series(dataset).items() for image in images}
+        pieces = {int(item.ReferencedROINumber): _pieces(item, series) for item in dataset.ROIContourSequence}
+        pieces = {number: own for number, own in pieces.items() if own}
+        fullest, drawn = max(pieces.values(), key=len, default=[]), []
+        for number in _unless(dataset, _NOT_ANATOMY, pieces):
+            name = _name(listed, number)
             source = source_of(path, dataset, text(listed[number], "ReferencedFrameOfReferenceUID"))
-            rois.append(Roi(name, Volume(data, grid, source)))
-        return rois
+            for own in by_time(path, name, pieces[number]):
+                parallel = [piece.content for piece in fullest if piece.normal @ own[0].normal > 0.95]
+                data, grid = _mask(path, name, [piece.content for piece in own], parallel)
+                drawn.append(Drawn(number, Roi(name, Volume(data, grid, source)), image_of(own)))
+        return drawn
 
 
-def _contours(item: Dataset) -> _Contours:
-    closed = (each for each in item.get("ContourSequence") or () if text(each, "ContourGeometricType") in _CLOSED)
-    contours = [np.array(text(each, "ContourData").split("\\"), float).reshape(-1, 3) for each in closed]
-    if not all(np.abs(contour).max() < _LARGEST_MM for contour in contours):
-        raise ValueError("a contour has no valid position")
-    return [contour for contour in contours if np.linalg.norm(_area(contour)) > 1e-6]
+def read_points(path: Path) -> list[tuple[str, np.ndarray, Instance | None]]:
+    """The name, position and image of each POINT contour. An isocentre is passed over, unless there is no other."""
+    dataset = read_header(path)
+    if (modality := text(dataset, "Modality")) != "RTSTRUCT":
+        raise InputError(f"{path} is DICOM {modality}, which holds no landmarks.", "give an RTSTRUCT with points")
+    with parsing_dicom(path):
+        listed = _listed(path, dataset)
+        points = {int(item.ReferencedROINumber): _contours(item, ("POINT",)) for item in dataset.ROIContourSequence}
+        wanted = _unless(dataset, ("ISOCENTER",), [number for number, own in points.items() if own])
+        return [(_name(listed, n), point, image) for n in wanted for contour, image in points[n] for point in contour]
+
+
+def _listed(path: Path, dataset: Dataset) -> dict[int, Dataset]:
+    check_limit(path, len(dataset.StructureSetROISequence), MAX_ROIS, "structures")
+    return {int(item.ROINumber): item for item in dataset.StructureSetROISequence}
+
+
+def _name(listed: dict[int, Dataset], number: int) -> str:
+    return str(listed[number].get("ROIName") or f"structure-{number}")
+
+
+def _unless(dataset: Dataset, types: Collection[str], numbers: Collection[int]) -> list[int]:
+    observations = dataset.get("RTROIObservationsSequence", ())
+    others = {int(item.ReferencedROINumber) for item in observations if text(item, "RTROIInterpretedType") in types}
+    return [number for number in numbers if number not in others] or list(numbers)
+
+
+def _contours(item: Dataset, types: Collection[str]) -> list[tuple[np.ndarray, Instance | None]]:
+    found = []
+    for each in item.get("ContourSequence") or ():
+        if text(each, "ContourGeometricType") in types:
+            contour = np.array(text(each, "ContourData").split("\\"), float).reshape(-1, 3)
+            if not np.abs(contour).max() < _LARGEST_MM:
+                raise ValueError("a contour has no valid position")
+            found.append((contour, instance_in(each.get("ContourImageSequence"))))
+    return found
+
+
+def _pieces(item: Dataset, series: dict[str, str]) -> list[Piece]:
+    """Depths are along the normal of the largest parallel contour, since a small one's own is too rough."""
+    contours = [(each, image, _area(each)) for each, image in _contours(item, _CLOSED)]
+    contours = [entry for entry in contours if np.linalg.norm(entry[2]) > 1e-6]
+    normals: list[np.ndarray] = []
+    for contour, _, _ in sorted(contours, key=lambda entry: -np.linalg.norm(entry[2])):
+        if all(np.ptp(contour @ normal) > _FLAT_MM for normal in normals):
+            normals.append(_axes([contour])[:, 2])
+    pieces = []
+    for contour, image, _ in contours:
+        normal = next((normal for normal in normals if np.ptp(contour @ normal) <= _FLAT_MM), normals[0])
+        pieces.append(Piece(contour, normal, float(np.mean(contour @ normal)), image, image and series.get(image[0])))
+    return pieces
 
 
 def _area(contour: np.ndarray) -> np.ndarray:
@@ -73,7 +127,7 @@ def _planes(contours: _Contours, normal: np.ndarray) -> tuple[np.ndarray, np.nda
     """The distinct depths of contours, and which of them each lies at."""
     depths = np.array([(contour @ normal).mean() for contour in contours])
     ordered = np.sort(depths)
-    planes = ordered[np.append(True, np.diff(ordered) > _SAME_PLANE_MM)]
+    planes = ordered[np.append(True, np.diff(ordered) > SAME_PLANE_MM)]
     return planes, planes.searchsorted(depths, "right") - 1
 
 
@@ -81,7 +135,7 @@ def _slabs(planes: np.ndarray, usual: float) -> tuple[np.ndarray, np.ndarray]:
     """Where the slab of each plane begins and ends. A lone wide gap parts two pieces; a run of them is thick slices."""
     gaps = np.diff(planes)
     around = np.pad(gaps, 1, constant_values=np.inf)
-    repeated = np.minimum(np.abs(around[:-2] - gaps), np.abs(around[2:] - gaps)) < _SAME_PLANE_MM
+    repeated = np.minimum(np.abs(around[:-2] - gaps), np.abs(around[2:] - gaps)) < SAME_PLANE_MM
     halves = np.where((gaps < 1.6 * usual) | repeated, gaps, usual) / 2
     halves = np.pad(halves, 1, "edge") if len(halves) else np.full(2, usual / 2)
     return planes - halves[:-1], planes + halves[1:]

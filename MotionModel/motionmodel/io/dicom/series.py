@@ -7,6 +7,8 @@ from functools import partial
 from pathlib import Path
 
 from motionmodel.io.dicom.frames import DicomFrame, read_frames
+from motionmodel.io.dicom.phases import without_settings
+from motionmodel.io.dicom.repeats import without_overlap
 from motionmodel.io.dicom.stacks import assemble
 from motionmodel.io.lazy_series import LazySeries
 from motionmodel.io.limits import MAX_IMAGES, check_limit
@@ -47,6 +49,10 @@ class DicomFolder:
         names = [name for given in wanted.split(",") for name in known.get(given.strip(), [given.strip()])]
         return self._open(list(dict.fromkeys(names))) if set(names) <= self._series.keys() else None
 
+    def members(self, name: str) -> list[str]:
+        """The SeriesInstanceUIDs of one of the ``choices``."""
+        return [self._series[member][0].file.series[0] for member in self._sets()[name]]
+
     def _open(self, names: Sequence[str]) -> LazySeries:
         return assemble(self._path, [frame for name in names for frame in self._series[name]])
 
@@ -69,7 +75,7 @@ class DicomFolder:
         for name, members in self._sets().items():
             file = self._series[members[0]][0].file
             count = sum(len(self._series[member]) for member in members)
-            summary = f"{file.modality or 'image'} {file.description!r}, {count} × {file.shape[2]}×{file.shape[1]}"
+            summary = f"{file.modality or 'image'} {file.description!r}, {count} × {file.size[0]}×{file.size[1]}"
             summary += f", in {len(members)} series" if members[1:] else ""
             choices.append((name, summary, partial(self._open, members)))
         return choices
@@ -82,19 +88,28 @@ class DicomFolder:
 
 def _likeness(frame: DicomFrame) -> tuple:
     file = frame.file
-    description = re.sub(r"\b(in|ex|inhal\w*|exhal\w*|insp\w*|exp\w*)\b|[\W\d_]", "", file.description.lower())
+    description, settings = without_settings(file.description.lower())
+    description = re.sub(r"\b(in|ex|inhal\w*|exhal\w*|insp\w*|exp\w*)\b|[\W\d_]", "", description)
     orientation = frame.orientation and tuple(round(value, 2) for value in frame.orientation)
     kind = (file.modality, file.series[1:], file.shape[1:], frame.spacing, orientation, frame.phase is None)
-    return file.patient, file.study, description, kind
+    return file.patient, file.study, description, settings, kind
+
+
+def _numbered(frame: DicomFrame) -> tuple:
+    return frame.file.instance or frame.file.uid, frame.index, frame.position, str(frame.clocks[:-1])
 
 
 def _is_one_acquisition(members: list[_Frames]) -> bool:
     """Distinct phases are. So are three or more series that are volumes of one box, or slices of a stack, or
     single frames. Two may be a scan and its repeat, and several cines of one plane are separate recordings."""
-    phases = [frames[0].phase for frames in members]
+    if len(members) < 2:
+        return False
+    # A second export of a series repeats each frame's number.
+    members = [without_overlap(list({_numbered(frame): frame for frame in frames}.values())) for frames in members]
+    phases = [(frames[0].phase, frames[0].limb) for frames in members]
     places = [frozenset(tuple(round(x, 1) for x in frame.position or ()) for frame in frames) for frames in members]
     once_each = all(len(place) == len(frames) for place, frames in zip(places, members, strict=True))
-    if phases[0] is not None:
+    if phases[0][0] is not None:
         return once_each and len(set(phases)) == len(phases)
     if len(members) < 3 or members[0][0].position is None:
         return False

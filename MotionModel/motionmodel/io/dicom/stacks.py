@@ -1,5 +1,6 @@
 """DICOM frames put in order: a cine, a multi-slice acquisition, a volume or a 4D image."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -10,8 +11,12 @@ import numpy as np
 from motionmodel.errors import InputError
 from motionmodel.imaging.grid import Grid
 from motionmodel.imaging.volume import Source
-from motionmodel.io.dicom.frames import CLOCKS, DicomFile, DicomFrame, read_pixels, rescaled
-from motionmodel.io.lazy_series import DAY_S, READING, LazySeries, checked_grid, interpolated
+from motionmodel.io.dicom.clocks import frame_times
+from motionmodel.io.dicom.frames import CLOCKS, DicomFile, DicomFrame
+from motionmodel.io.dicom.phases import untied
+from motionmodel.io.dicom.pixels import read_pixels, rescaled
+from motionmodel.io.dicom.repeats import without_copies, without_overlap
+from motionmodel.io.lazy_series import READING, LazySeries, checked_grid, interpolated
 from motionmodel.io.limits import check_pixels, damaged
 from motionmodel.progress import Progress
 
@@ -23,25 +28,48 @@ _EVEN_SHARE = 0.05
 _WIDEST_GAP_MM = 12.0
 
 
+def _in_order(frames: _Frames) -> list[DicomFrame]:
+    """As they are numbered. The names of their files decide only where nothing else does."""
+    return sorted(frames, key=lambda f: (f.time_point or 0, f.file.series_number.zfill(12), f.file.instance))
+
+
 def assemble(path: Path, frames: _Frames) -> LazySeries:
     """Make one series of frames that belong together."""
-    frames = sorted(frames, key=lambda f: (f.time_point or 0, f.file.series_number.zfill(12), f.file.instance))
-    first = frames[0].file
     if len({frame.file.patient for frame in frames}) > 1:
         raise InputError(f"{path}: the chosen series are of different patients.", "choose those of one")
-    check_pixels(path, [sum(frame.file.shape[1] * frame.file.shape[2] for frame in frames)], first.dtype.itemsize)
+    check_pixels(path, [sum(math.prod(frame.file.size) for frame in frames)], frames[0].file.dtype.itemsize)
+    distinct = without_copies(_in_order(frames))
+    kept = without_overlap(distinct)
+    phases = untied([(frame.phase, frame.limb) for frame in kept])
+    series = _assembled(
+        path, [f if f.phase == new else replace(f, phase=new) for f, new in zip(kept, phases, strict=True)]
+    )
+    if len(distinct) < len(frames):
+        series = series.noted(f"{len(frames) - len(distinct)} images are second copies, and are left out.")
+    if len(kept) < len(distinct):
+        series = series.noted(f"{len(distinct) - len(kept)} slice(s) were acquired twice. The first of each is used.")
+    if (mosaic := frames[0].file.mosaic) and not mosaic.has_normal:
+        series = series.noted("The mosaic no longer states the order of its slices. Siemens's usual one is taken.")
+    return series
+
+
+def _assembled(path: Path, frames: _Frames) -> LazySeries:
+    first = frames[0].file
     missing = {"spacing" for frame in frames if frame.spacing is None}
-    missing |= {"orientation" for frame in frames if frame.orientation is None or frame.position is None}
+    missing |= {"orientation" for f in frames if f.orientation is None or f.position is None or f.in_probe}
+    if len({(frame.phase, frame.limb) for frame in frames if frame.limb}) > 1:
+        missing.add("durations")  # Amplitude bins do not last equally long.
     source = Source(str(path), first.modality, first.patient, first.frame_of_reference, frozenset(missing))
     grids = slice_grids(frames)
     places = list(dict.fromkeys(grids))
-    times, clock = _times(frames, grids)
-    if "orientation" in missing and len(places) == 1 and len(frames) > 1 and _is_unplaced_volume(frames, times):
+    times, clock = frame_times(frames, grids)
+    if frames[0].position is None and len(places) == 1 and len(frames) > 1 and _is_unplaced_volume(frames, times):
         return _unplaced_volume(frames, places[0], source)
     parallel = all(place.size == places[0].size and _same_axes(place, places[0]) for place in places)
-    if len(places) > 1 and parallel and (volumes := _split_into_volumes(frames, grids)):
+    if len(places) > 1 and parallel and (volumes := _split_into_volumes(frames, grids, times)):
         return _volumes(path, frames, grids, volumes, source, None if clock == "ContentTime" else times)
     series = LazySeries(grids, lambda progress: (values[None] for values in _each_slice(frames, progress)), source)
+    series = replace(series, instances=[(frame.file.uid, frame.index) for frame in frames])
     phases = [frame.phase for frame in frames]
     if len(places) == 1 and None not in phases and len(set(phases)) == len(phases) > 1:
         return replace(series, phases_percent=np.array(phases)).taken(np.argsort(np.array(phases)))
@@ -58,15 +86,22 @@ def assemble(path: Path, frames: _Frames) -> LazySeries:
     return replace(series, times_s=times).taken(kept[np.argsort(times[kept], kind="stable")])
 
 
+def volumes_among(frames: _Frames) -> list[list[DicomFrame]]:
+    """The frames of each volume in parallel frames of one series; none if they are not volumes."""
+    frames = without_overlap(without_copies(_in_order(frames)))
+    grids = slice_grids(frames)
+    volumes = _split_into_volumes(frames, grids, frame_times(frames, grids)[0]) if len(set(grids)) > 1 else None
+    return [[frames[index] for index in volume] for volume in volumes or ()]
+
+
 def slice_grids(frames: _Frames) -> list[Grid]:
     """Each frame's grid. Frames in one place share one object."""
     exact: dict[tuple, Grid] = {}
     nearby: dict[tuple, list[Grid]] = defaultdict(list)
     grids = []
     for frame in frames:
-        key = (frame.position, frame.orientation, frame.spacing, frame.file.shape[1:])
+        key = (frame.position, frame.orientation, frame.spacing, size := frame.file.size)
         if key not in exact:
-            size = frame.file.shape[:0:-1]
             grid = slice_grid(frame.file.path, size, frame.position, frame.orientation, frame.spacing, frame.thickness)
             cell = round(float(grid.origin.sum()))
             candidates = (other for step in (0, -1, 1) for other in nearby[grid.size, cell + step])
@@ -99,25 +134,6 @@ def _same_axes(first: Grid, second: Grid) -> bool:
     return bool(np.abs(first.affine[:3, :2] - second.affine[:3, :2]).max() < 1e-3 * first.spacing[0])
 
 
-def _times(frames: _Frames, grids: list[Grid]) -> tuple[np.ndarray | None, str | None]:
-    """The times on the first clock that tells apart the frames of each place, and that clock's name."""
-    repeats = len(frames) - len(set(grids))
-    clocks = dict(zip(CLOCKS, np.array([frame.clocks for frame in frames]).T, strict=True))
-    acquired = clocks["AcquisitionTime"]
-    if np.ptp(acquired) > 0 and np.ptp(clocks["ContentTime"] - acquired) > 1:
-        del clocks["ContentTime"]  # It follows the reconstruction, and not the patient.
-    for name, times in clocks.items():
-        if np.isnan(times).any():
-            continue
-        if np.ptp(times) > DAY_S / 2 and np.ptp(times // DAY_S) == 0:
-            times = times + DAY_S * (times % DAY_S < DAY_S / 2)  # Past midnight, with no date to say so.
-        told_apart = len(set(zip(grids, times, strict=True))) - len(set(grids))
-        whole_seconds = not np.any(times % 1)
-        if told_apart == repeats or (told_apart >= 0.75 * repeats and not whole_seconds):
-            return (times - times.min()).round(6), name
-    return None, None
-
-
 def _is_unplaced_volume(frames: _Frames, times: np.ndarray | None) -> bool:
     file = frames[0].file
     return times is None and (file.acquisition_type == "3D" or file.modality in ("CT", "PT"))
@@ -130,25 +146,28 @@ def _unplaced_volume(frames: _Frames, place: Grid, source: Source) -> LazySeries
     return LazySeries([grid], lambda progress: [np.stack(list(_each_slice(frames, progress)))], source)
 
 
-def _split_into_volumes(frames: _Frames, grids: list[Grid]) -> list[list[int]] | None:
+def _split_into_volumes(frames: _Frames, grids: list[Grid], times: np.ndarray | None) -> list[list[int]] | None:
     """The frames of each volume, or None if parallel slices were each acquired in their own time."""
     if len(set(grids)) == len(grids):
         return [list(range(len(frames)))]
     file = frames[0].file
-    by_slice = file.acquisition_type == "2D"
+    by_slice, is_ct = file.acquisition_type == "2D", file.modality in ("CT", "PT")
     labellings: list[list] = [[frame.phase for frame in frames]]
     if not by_slice or len({frame.file.series for frame in frames}) > 1:
         labellings.append([frame.file.series for frame in frames])
     if not by_slice:
         labellings += [[None if np.isnan(f.clocks[n]) else f.clocks[n] for f in frames] for n in range(len(CLOCKS))]
-        if file.acquisition_type == "3D" or _times(frames, grids)[0] is None:
-            labellings.append([frame.time_point for frame in frames])
-    if file.acquisition_type == "3D":
-        visits = Counter[Grid]()
-        labellings.append([])
-        for grid in grids:
-            visits[grid] += 1
-            labellings[-1].append(visits[grid])
+        if file.acquisition_type == "3D" or is_ct or times is None:
+            labellings += [[frame.time_point for frame in frames], [frame.acquisition or None for frame in frames]]
+    orders = [np.arange(len(frames))] if times is None else [np.arange(len(frames)), np.argsort(times, kind="stable")]
+    for order in orders[::-1] if file.acquisition_type == "3D" or is_ct else ():
+        visits, counts = np.empty(len(frames), int), Counter[Grid]()
+        for index in order:
+            counts[grids[index]] += 1
+            visits[index] = counts[grids[index]]
+        # A CT that dwells at each couch position in turn is not sorted yet.
+        if not is_ct or np.all(np.diff(visits[order]) >= 0):
+            labellings.append(visits.tolist())
     for number, labels in enumerate(labellings):
         volumes: dict[object, list[int]] = defaultdict(list)
         for index, label in enumerate(labels):

@@ -1,0 +1,21 @@
+"""Names by which ITK can open a file on Windows."""
+
+import locale
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+
+@contextmanager
+def itk_path(path: Path | str) -> Iterator[str]:
+    """SimpleITK hands names to C as UTF-8, and Windows's C runtime reads them in its locale's code page."""
+    if sys.platform != "win32":
+        yield str(path)
+        return
+    before = locale.setlocale(locale.LC_CTYPE)
+    locale.setlocale(locale.LC_CTYPE, ".UTF8")
+    try:
+        yield str(path)
+    finally:
+        locale.setlocale(locale.LC_CTYPE, before)
