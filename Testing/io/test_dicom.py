@@ -10,7 +10,7 @@ from pydicom.uid import ImplicitVRLittleEndian, RLELossless
 from motionmodel.errors import InputError
 from motionmodel.imaging.volume import fingerprint
 from motionmodel.io.annotations import read_rois
-from motionmodel.io.dicom.frames import phase_in
+from motionmodel.io.dicom.phases import named_phase
 from motionmodel.io.images import Overrides, describe, read_series, read_volume, write_series
 from motionmodel.io.transforms import is_transform_file, read_setup
 from Testing.io.dicom_files import AXIAL, CORONAL, SAGITTAL, clock, image, item, save, values
@@ -148,10 +148,15 @@ def test_two_patients_are_never_joined(tmp_path):
         ("Resp 3.0 B30f 60% Ex", 20),
         ("MIP 0%-90%", None),
         ("Thorax 2.0", None),
+        ("Thorax ASIR 30%", None),
+        ("Chest 40% ASiR-V", None),
+        ("Gated 20% ASIR 30%", 20),
+        ("Gated 20% ASIR30", 20),
+        ("Heart BestDiast 75 %", None),
     ],
 )
 def test_phases_in_descriptions(description, phase):
-    assert phase_in(description) == phase
+    assert named_phase(description)[0] == phase
 
 
 def test_uneven_gaps_are_resampled_to_where_the_slices_were(tmp_path):

@@ -1,6 +1,7 @@
 """The ``motionmodel`` program."""
 
 import importlib
+import io
 import pkgutil
 import sys
 from collections.abc import Sequence
@@ -40,6 +41,9 @@ def _application() -> typer.Typer:
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run one command and exit: with status 2 and one message if the input was wrong."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")  # Redirected, Windows writes in a code page that lacks much.
     application, arguments = _application(), sys.argv[1:] if arguments is None else arguments
     try:
         with explaining_system_errors():

@@ -21,10 +21,6 @@ from motionmodel.progress import Progress, silent
 _META_KINDS = {"CHAR": "i1", "SHORT": "i2", "INT": "i4", "LONG": "i4", "LONG_LONG": "i8", "FLOAT": "f4", "DOUBLE": "f8"}
 
 
-def is_sheared(grid: Grid) -> bool:
-    return not np.allclose(grid.direction.T @ grid.direction, np.eye(3), atol=1e-4)
-
-
 class ItkFile(ImageFile):
     """What the two formats share. ``title`` names the format in messages."""
 
@@ -125,14 +121,9 @@ class MetaFile(ItkFile):
 
 def write_image(path: Path, array: np.ndarray, grid: Grid, source: Source, compress: bool) -> None:
     """Write (k, j, i) or (k, j, i, 3) in the format of the suffix. Neither format has a place for the source."""
-    if path.suffix != ".mha" and is_sheared(grid):
-        raise InputError(f"{path.name}: NIfTI readers would straighten this tilted image.", "write it as .nrrd")
-    image = to_image(array, grid)
-    if array.ndim == 4 and path.suffix != ".mha":
-        image.SetMetaData("intent_code", "1006")  # A displacement, which ITK then stores in RAS, as NIfTI defines it.
     try:
         with itk_path(path) as name:
-            sitk.WriteImage(image, name, compress and array.dtype.kind != "f", 1)
+            sitk.WriteImage(to_image(array, grid), name, compress and array.dtype.kind != "f", 1)
         open_file(path)  # ITK does not notice every failed write.
     except (RuntimeError, InputError) as error:
         raise InputError(f"{path.name} could not be written.", "check the space left on the disk") from error

@@ -1,4 +1,4 @@
-"""NIfTI. ITK reads and writes version 1, and nibabel reads version 2."""
+"""NIfTI. ITK reads and writes version 1. nibabel reads version 2, and writes the DVFs that SimpleITK cannot."""
 
 import gzip
 from collections.abc import Iterator
@@ -8,10 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from motionmodel.errors import InputError
-from motionmodel.imaging import Source
+from motionmodel.imaging import Grid, Source
+from motionmodel.io import itk_files
 from motionmodel.io.image_files import ImageFile
-from motionmodel.io.itk_files import ItkFile, is_sheared
-from motionmodel.io.itk_files import write_image as write_image
 from motionmodel.io.lazy_series import (
     MILLIMETRES,
     RAS_TO_LPS,
@@ -40,6 +39,10 @@ def _is_packed(path: Path) -> bool:
     return path.suffix.lower() == ".gz"
 
 
+def _is_sheared(grid: Grid) -> bool:
+    return not np.allclose(grid.direction.T @ grid.direction, np.eye(3), atol=1e-4)
+
+
 def _timed(series: LazySeries, stored_step: float, step_s: float) -> LazySeries:
     """Writers put 1 in the time step when they know none, whatever unit they give."""
     if len(series) < 2 or stored_step == 1 or not 0 < step_s < np.inf:
@@ -49,7 +52,7 @@ def _timed(series: LazySeries, stored_step: float, step_s: float) -> LazySeries:
     return replace(series, times_s=np.arange(len(series)) * round(step_s, 7))
 
 
-class Nifti1File(ItkFile):
+class Nifti1File(itk_files.ItkFile):
     def __init__(self, path: Path) -> None:
         super().__init__(path, "NIfTI", "NiftiImageIO")
 
@@ -67,7 +70,7 @@ class Nifti1File(ItkFile):
         if self.header["sform_code"] != "0":
             rows = [self.header[f"srow_{axis}"].split() for axis in "xyz"]
             affine = RAS_TO_LPS @ np.array([*rows, (0, 0, 0, 1)], float)
-            if is_sheared(checked_grid(self.path, (1, 1, 1), affine)):
+            if _is_sheared(checked_grid(self.path, (1, 1, 1), affine)):
                 return affine
         return super()._affine()
 
@@ -101,9 +104,27 @@ class Nifti2File(ImageFile):
 
         def load(progress: Progress) -> Iterator[np.ndarray]:
             with parsing(self.path, "NIfTI-2"):
-                yield from np.array(self._image.dataobj).reshape(size).T
+                yield from np.asarray(self._image.dataobj).reshape(size).T
 
         source = Source(str(self.path), missing=frozenset(() if is_oriented else ["orientation"]))
         series = on_one_grid(checked_grid(self.path, size[:3], affine), size[3], load, source)
         step = float(header["pixdim"][4])
         return _timed(series, step, step * SECONDS.get(self._time_unit, 0))
+
+
+def write_image(path: Path, array: np.ndarray, grid: Grid, source: Source, compress: bool) -> None:
+    """Write (k, j, i), or a DVF (k, j, i, 3). That has the intent 1006, by which its vectors are in RAS."""
+    if _is_sheared(grid):
+        raise InputError(f"{path.name}: NIfTI readers would straighten this tilted image.", "write it as .nrrd")
+    if array.ndim == 3:
+        itk_files.write_image(path, array, grid, source, compress)
+        return
+    import nibabel
+
+    affine = RAS_TO_LPS @ grid.affine
+    field = nibabel.Nifti1Image((array * np.diag(RAS_TO_LPS)[:3]).transpose(2, 1, 0, 3)[:, :, :, None], affine)
+    field.set_qform(affine, "scanner")
+    field.set_sform(affine, "scanner")
+    field.header.set_intent("displacement vector")
+    field.header.set_xyzt_units("mm")
+    nibabel.save(field, path)

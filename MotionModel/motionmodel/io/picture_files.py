@@ -39,10 +39,16 @@ class VideoFile(ImageFile):
             stream = video.streams.video[0]
             if stream.codec_context is None:
                 raise InputError(f"{self.path} is a video whose codec FFmpeg lacks.", "export it as H.264 or as DICOM")
-            packets = [(p.dts if p.pts is None else p.pts, p.is_discard) for p in video.demux(stream) if p.size]
-            times = np.sort([float(stamp * stream.time_base) for stamp, is_hidden in packets if not is_hidden])
+            stamps, count = [], 0
+            for packet in (packet for packet in video.demux(stream) if packet.size):
+                count += 1
+                if packet.is_corrupt:
+                    raise cut_short(self.path)
+                if not packet.is_discard:
+                    stamps.append(float((packet.dts if packet.pts is None else packet.pts) * stream.time_base))
+            times = np.sort(stamps)
             # An AVI counts the frames that were dropped, and leaves their gaps.
-            if max(len(packets), np.ptp(times) * float(stream.average_rate or 0) + 2) < stream.frames:
+            if max(count, np.ptp(times) * float(stream.average_rate or 0) + 2) < stream.frames:
                 raise cut_short(self.path)
             grid = checked_grid(self.path, (stream.codec_context.width, stream.codec_context.height, 1), np.eye(4))
         check_pixels(self.path, (len(times), *grid.size), 1)

@@ -63,7 +63,7 @@ def read_vxp(path: Path) -> Vxp:
     agreement = (
         np.nansum((amplitudes - np.nansum(amplitudes) / len(rows)) * np.cos(phases)) if np.ptp(phases) > 3 else 0
     )
-    flagged = np.count_nonzero(flags < 0)
+    flagged = int(np.sum(flags < 0))
     notes = (f"The recorder flagged {flagged} sample(s) as a lost marker or irregular breathing.",) * (flagged > 0)
     has_scale = 0 < scale < np.inf
     heads = ["time_ms", "amplitude_mm" if has_scale else "amplitude"]

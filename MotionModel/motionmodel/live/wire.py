@@ -13,9 +13,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import anycrc
 import numpy as np
+import pyigtl.messages
 from pyigtl import ImageMessage, MessageBase, StringMessage, TransformMessage
-from pyigtl.messages import CRC64
 
 from motionmodel.errors import InputError
 from motionmodel.imaging import Source, Volume
@@ -27,6 +28,9 @@ MOST_BYTES = 2**24 + 2**16
 MOST_TARGETS = 200
 STATUS, DETAILS, IMAGE = "Status", "Details", "Cine"
 """Device names."""
+
+# pyigtl's own comes from crcmod, which has no wheels, and is 30 times slower where pip finds no compiler.
+CRC64 = pyigtl.messages.CRC64 = anycrc.Model("CRC64-ECMA-182").calc
 
 _HEADER_BYTES = MessageBase.IGTL_HEADER_SIZE
 _HEADER_START = re.compile(rb"\0[\1-\3][A-Za-z][\w ]*\0*")

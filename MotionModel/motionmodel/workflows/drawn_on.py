@@ -1,13 +1,13 @@
 """Which image a file of annotations was drawn on.
 
-It is the image that the user names. Otherwise it is the one that the file refers to, or the cine's first frame for a
-region that lies on the cine's own pixels. Otherwise nothing says, and ``AnnotationMapper`` decides whether the
-reference may be assumed.
+It is the image that the user names. Otherwise it is the volume or frame that the file refers to, or the cine's first
+frame for a region that lies on the cine's own pixels. Otherwise nothing says, and ``AnnotationMapper`` decides whether
+the reference may be assumed.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
@@ -15,12 +15,15 @@ from typing import NamedTuple
 import numpy as np
 
 from motionmodel.errors import InputError, give, omit
-from motionmodel.imaging import Grid, Landmarks, Roi, Source, Volume
-from motionmodel.io.annotations import read_landmarks, read_rois
+from motionmodel.imaging import Grid, Landmarks, Roi, Series, Source, Volume
+from motionmodel.io.annotations import read_drawn, read_landmarks, read_rois
+from motionmodel.io.image_files import image_format
 from motionmodel.io.images import NO_OVERRIDES, Overrides, read_series, require_geometry
 from motionmodel.matching.features import is_blank
 from motionmodel.tracking.local.views import Drawing
 from motionmodel.workflows.propagation import AnnotationMapper, FrameOrigin, Origin, PhaseOrigin
+
+_Group = tuple[Path | None, Origin, Landmarks, list[Roi]]
 
 
 @dataclass(frozen=True)
@@ -87,22 +90,97 @@ def origin_by_grid(mask: Volume, planes: Sequence[Grid], volumes: Sequence[Sourc
     return FrameOrigin(0) if any(map(mask.grid.matches, planes)) else None
 
 
-def _drawn_groups(
-    given: Annotations, mapper: AnnotationMapper, geometry: Overrides
-) -> Iterator[tuple[Path | None, Origin, Landmarks, list[Roi]]]:
-    """The annotations by the image they were drawn on. Landmarks name none, so they go with regions on the cine."""
+def followed_frames(given: Annotations, contours: Mapping[int, Sequence[Roi]]) -> dict[str, int]:
+    """For each region, the frame whose contour is tracked: the one that the user names, or else the earliest."""
+    frames: dict[str, list[int]] = {}
+    for frame, rois in contours.items():
+        for roi in rois:
+            frames.setdefault(roi.name, []).append(frame)
+    wanted = given.drawn_on_frame
+    for name, own in frames.items():
+        if wanted is not None and wanted not in own and len(own) > 1:
+            cause = f"{given.roi} has {name!r} on {len(own)} frames, from {own[0]} to {own[-1]}, but not on {wanted}."
+            raise InputError(cause, omit("drawn_on_frame"))
+    return {name: wanted if wanted is not None and wanted in own else own[0] for name, own in frames.items()}
+
+
+def _by_named_frame(
+    given: Annotations, cine: Series, rois: Sequence[Roi], overrides: Overrides
+) -> tuple[dict[int, Landmarks], dict[int, list[Roi]]]:
+    """The points, and the contours to follow, whose files name a frame of the cine."""
+    is_on_cine = len(cine) and given.drawn_on_phase is None and given.drawn_on in (None, Path(cine.source.name))
+    if not (is_on_cine and "dicom" in (image_format(file) for file in (given.landmarks, given.roi) if file)):
+        return {}, {}
+    from motionmodel.io.contours import contours_by_frame, points_by_frame
+
+    is_flat, name = any(roi.mask.grid.is_slice for roi in rois), cine.source.name
+    contours = contours_by_frame(given.roi, name, overrides) if given.roi and is_flat else {}
+    followed = followed_frames(given, contours)
+    contours = {frame: [roi for roi in own if followed[roi.name] == frame] for frame, own in contours.items()}
+    points = points_by_frame(given.landmarks, name, overrides) if given.landmarks else {}
+    return points, {frame: own for frame, own in contours.items() if own}
+
+
+def _refuse_unknown_frame(path: Path, rois: Sequence[Roi], cine: Series) -> None:
+    """Stop at a contour in the cine's plane that belongs to one frame, if which one cannot be told."""
+    flat = {
+        roi.name
+        for roi in rois
+        for plane in (cine.grids if len(cine) > 1 and roi.mask.grid.is_slice else ())
+        if abs(plane.normal @ roi.mask.grid.normal) > 0.99 and plane.contains(roi.centroid)
+    }
+    drawn = (
+        [each for each in read_drawn(path) if each.roi.name in flat] if flat and image_format(path) == "dicom" else []
+    )
+    if any(each.image for each in drawn) or len(drawn) > len(flat):
+        raise InputError(
+            f"{path} was drawn on particular frames, and does not name any of {cine.source.name}.",
+            give("drawn_on_frame", "the frame of its first contour, from 0,"),
+            "track the DICOM cine that it was drawn on",
+        )
+
+
+def _drawn_groups(given: Annotations, mapper: AnnotationMapper, overrides: Overrides) -> Iterator[_Group]:
+    """The annotations by the image they were drawn on. Those that name a frame come first, earliest first."""
+    geometry = replace(overrides, interval_s=None, series=None)
     landmarks = read_landmarks(given.landmarks) if given.landmarks else Landmarks()
     rois = read_rois(given.roi, geometry) if given.roi else []
-    if not (len(landmarks) or rois):
-        return
+    points, contours = _by_named_frame(given, mapper.cine, rois, overrides)
+    followed = {roi.name: roi for own in contours.values() for roi in own}
+    if given.drawn_on_frame is not None:
+        rois = [followed.get(roi.name, roi) for roi in rois]
+    elif points or contours:
+        placed = {label for own in points.values() for label in own.labels}
+        others = [n for n, label in enumerate(landmarks.labels) if label not in placed]
+        landmarks = Landmarks(tuple(landmarks.labels[n] for n in others), landmarks.points[others])
+        rois = [roi for roi in rois if roi.name not in followed]
+        if len(landmarks) and not points and (mapper.model is None or 0 in contours):
+            points, landmarks = {0: landmarks}, Landmarks()
+        for frame in sorted({*points, *contours}):
+            name = given.roi if frame in contours else given.landmarks
+            yield name, FrameOrigin(frame), points.get(frame, Landmarks()), contours.get(frame, [])
+    if len(landmarks) or rois:
+        yield from _other_groups(given, mapper, geometry, landmarks, rois)
+
+
+def _other_groups(
+    given: Annotations, mapper: AnnotationMapper, geometry: Overrides, landmarks: Landmarks, rois: list[Roi]
+) -> Iterator[_Group]:
+    """Landmarks that name no image go with regions on the cine."""
+    from motionmodel.io.dicom.rt_series import referenced_volume
+
     named = named_origin(given, mapper, geometry)
     own = origin_in_file(given.roi, rois, mapper) if given.roi and named is None else named
-    if own is named or isinstance(own, FrameOrigin):
+    if given.roi and named is None and not isinstance(own, Volume):
+        _refuse_unknown_frame(given.roi, rois, mapper.cine)
+    under = referenced_volume(given.landmarks) if given.landmarks and named is None and mapper.model else None
+    if under is None and (own is named or isinstance(own, FrameOrigin)):
         yield given.landmarks or given.roi, own, landmarks, rois
         return
     if len(landmarks):
-        yield given.landmarks, None, landmarks, []
-    yield given.roi, own, Landmarks(), rois
+        yield given.landmarks, under, landmarks, []
+    if rois:
+        yield given.roi, own, Landmarks(), rois
 
 
 class Marked(NamedTuple):
@@ -118,8 +196,7 @@ def read_annotations(
     files: Sequence[Annotations], mapper: AnnotationMapper, overrides: Overrides = NO_OVERRIDES
 ) -> Marked:
     """With no model, the frame that was drawn on first is the reference, since the user has seen that it is good."""
-    geometry = replace(overrides, interval_s=None, series=None)
-    groups = [group for given in files for group in _drawn_groups(given, mapper, geometry)]
+    groups = [group for given in files for group in _drawn_groups(given, mapper, overrides)]
     origins = [origin for _, origin, _, _ in groups]
     if (
         mapper.model is None

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import combinations
 from pathlib import Path
 from typing import Any
 
@@ -22,13 +21,13 @@ SAME_PLANE_MM = 0.1
 
 @dataclass(frozen=True, eq=False)
 class Piece:
-    """A structure's ``content`` in one plane. ``moment`` is whatever else in the file tells one time from another."""
+    """A structure's ``content`` in one plane. ``moment`` tells times apart where no ``image`` is named."""
 
     content: Any
     normal: np.ndarray
     depth: float
     image: Instance | None
-    moment: object
+    moment: int | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,24 +46,6 @@ def instance_in(references: Sequence[Dataset] | None) -> Instance | None:
     return uid, int(text(references[0], "ReferencedFrameNumber").partition("\\")[0] or 1) - 1
 
 
-def referenced_series(dataset: Dataset) -> dict[str, set[str]]:
-    """The UIDs of the images that a SEG or an RTSTRUCT lists, by that of their series."""
-    items = [
-        *dataset.get("ReferencedSeriesSequence", ()),
-        *(
-            item
-            for space in dataset.get("ReferencedFrameOfReferenceSequence", ())
-            for study in space.get("RTReferencedStudySequence", ())
-            for item in study.get("RTReferencedSeriesSequence", ())
-        ),
-    ]
-    series: dict[str, set[str]] = defaultdict(set)
-    for item in items:
-        images = item.get("ContourImageSequence") or item.get("ReferencedInstanceSequence") or ()
-        series[text(item, "SeriesInstanceUID")] |= {text(image, "ReferencedSOPInstanceUID") for image in images}
-    return {uid: images for uid, images in series.items() if uid}
-
-
 def by_time(path: Path, name: str, pieces: Sequence[Piece]) -> list[list[Piece]]:
     """The pieces of each time. Parallel planes make a solid. In one plane, or in planes that cross, each image is a
     time of its own."""
@@ -75,13 +56,10 @@ def by_time(path: Path, name: str, pieces: Sequence[Piece]) -> list[list[Piece]]
             return times
     if len(stacks) > 1:
         raise InputError(f"{path}: the contours of {name!r} do not lie in parallel planes.", "export it on one series")
-    for times in ([list(pieces)], _grouped(pieces, [piece.moment for piece in pieces])):
-        if not any(map(_repeats, times)):
-            return times
-    raise InputError(
-        f"{path} has {name!r} on several images of the same slices, and does not say which are of one time.",
-        "export one phase's contours",
-    )
+    if _repeats(pieces):
+        cause = f"{path} has {name!r} at several times on the same slices, as for the phases of a 4D image."
+        raise InputError(cause, "export one phase's contours")
+    return [list(pieces)]
 
 
 def image_of(pieces: Sequence[Piece]) -> Instance | None:
@@ -112,5 +90,4 @@ def _stacks(pieces: Sequence[Piece]) -> list[list[Piece]]:
 def _repeats(pieces: Sequence[Piece]) -> bool:
     """Whether one plane is drawn at two times."""
     levels = _grouped(pieces, [round(piece.depth / SAME_PLANE_MM) for piece in pieces])
-    pairs = (pair for level in levels for pair in combinations({(p.image, p.moment) for p in level}, 2))
-    return any(a[0] != b[0] if a[0] and b[0] else not a[0] and not b[0] for a, b in pairs)
+    return any(len({piece.image or piece.moment for piece in level} - {None}) > 1 for level in levels)

@@ -11,7 +11,7 @@ from motionmodel.errors import InputError
 from motionmodel.imaging.annotations import Roi
 from motionmodel.imaging.grid import Grid
 from motionmodel.imaging.volume import Volume, fingerprint
-from motionmodel.io.dicom.drawings import Drawn, Instance, Piece, by_time, image_of, instance_in, referenced_series
+from motionmodel.io.dicom.drawings import Drawn, Instance, Piece, by_time, image_of, instance_in
 from motionmodel.io.dicom.frames import Groups, groups_of_frames, numbers, parsing_dicom, read_header, source_of, text
 from motionmodel.io.dicom.pixels import decoded
 from motionmodel.io.dicom.stacks import slice_grid
@@ -54,7 +54,6 @@ def _pieces(path: Path, dataset: Dataset, shape: tuple[int, int, int]) -> dict[i
         facing[next((o for o in facing if np.allclose(o, orientation, atol=0.01)), orientation)].append((group, frame))
     kind, pieces = dataset.get("SegmentationType"), defaultdict(list)
     half = dataset.MaximumFractionalValue / 2 if kind == "FRACTIONAL" else 0.5
-    series = {image: uid for uid, images in referenced_series(dataset).items() for image in images}
     only = _only_source(dataset)
     for frames in facing.values():
         grid, levels = _segmentation_grid(path, [group for group, _ in frames], shape[:0:-1])
@@ -69,7 +68,7 @@ def _pieces(path: Path, dataset: Dataset, shape: tuple[int, int, int]) -> dict[i
                 marked = {group("SegmentIdentificationSequence").ReferencedSegmentNumber: frame >= half}
             for number, inside in marked.items():
                 visits[number, level] += 1
-                moment = time_point or (series.get(image[0]) if image else visits[number, level])
+                moment = time_point or visits[number, level]
                 if inside.any():
                     pieces[number].append(Piece((grid, level, inside), grid.normal, float(level), image, moment))
     return pieces

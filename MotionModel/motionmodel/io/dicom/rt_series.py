@@ -14,7 +14,6 @@ from pydicom.dataset import Dataset
 
 from motionmodel.errors import InputError, Remedy
 from motionmodel.imaging import Grid, Source, Volume
-from motionmodel.io.dicom.drawings import referenced_series
 from motionmodel.io.dicom.frames import DicomFrame, parsing_dicom, read_frames, read_header, text
 from motionmodel.io.dicom.stacks import assemble, slice_grids, volumes_among
 from motionmodel.io.folders import files_below
@@ -121,8 +120,18 @@ def referenced_volume(path: Path, also_in: Sequence[Path] = ()) -> Volume | None
         return None
     dataset = read_header(path)
     with parsing_dicom(path):
-        series = referenced_series(dataset)
-    uids, images = set(series), set[str]().union(*series.values())
+        series = [
+            *dataset.get("ReferencedSeriesSequence", ()),
+            *(
+                item
+                for space in dataset.get("ReferencedFrameOfReferenceSequence", ())
+                for study in space.get("RTReferencedStudySequence", ())
+                for item in study.get("RTReferencedSeriesSequence", ())
+            ),
+        ]
+        uids = {text(item, "SeriesInstanceUID") for item in series} - {""}
+        lists = (item.get("ContourImageSequence") or item.get("ReferencedInstanceSequence") or () for item in series)
+        images = {text(image, "ReferencedSOPInstanceUID") for listed in lists for image in listed}
     others = [file for place in also_in for file in files_below(place)]
     volumes = _volumes(path.parent, neighbours_with(path, "SeriesInstanceUID", uids, others))
     if len(volumes) > 1:  # One series can hold every phase.

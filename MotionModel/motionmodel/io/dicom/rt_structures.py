@@ -18,7 +18,6 @@ from motionmodel.io.dicom.drawings import (
     by_time,
     image_of,
     instance_in,
-    referenced_series,
 )
 from motionmodel.io.dicom.frames import parsing_dicom, read_header, source_of, text
 from motionmodel.io.limits import MAX_IMAGE_VOXELS, MAX_ROIS, check_limit, damaged
@@ -41,8 +40,7 @@ def read_structures(path: Path) -> list[Drawn]:
     dataset = read_header(path)
     with parsing_dicom(path):
         listed = _listed(path, dataset)
-        series = {image: uid for uid, images in referenced_series(dataset).items() for image in images}
-        pieces = {int(item.ReferencedROINumber): _pieces(item, series) for item in dataset.ROIContourSequence}
+        pieces = {int(item.ReferencedROINumber): _pieces(item) for item in dataset.ROIContourSequence}
         pieces = {number: own for number, own in pieces.items() if own}
         fullest, drawn = max(pieces.values(), key=len, default=[]), []
         for number in _unless(dataset, _NOT_ANATOMY, pieces):
@@ -93,7 +91,7 @@ def _contours(item: Dataset, types: Collection[str]) -> list[tuple[np.ndarray, I
     return found
 
 
-def _pieces(item: Dataset, series: dict[str, str]) -> list[Piece]:
+def _pieces(item: Dataset) -> list[Piece]:
     """Depths are along the normal of the largest parallel contour, since a small one's own is too rough."""
     contours = [(each, image, _area(each)) for each, image in _contours(item, _CLOSED)]
     contours = [entry for entry in contours if np.linalg.norm(entry[2]) > 1e-6]
@@ -104,7 +102,7 @@ def _pieces(item: Dataset, series: dict[str, str]) -> list[Piece]:
     pieces = []
     for contour, image, _ in contours:
         normal = next((normal for normal in normals if np.ptp(contour @ normal) <= _FLAT_MM), normals[0])
-        pieces.append(Piece(contour, normal, float(np.mean(contour @ normal)), image, image and series.get(image[0])))
+        pieces.append(Piece(contour, normal, float(np.mean(contour @ normal)), image))
     return pieces
 
 
