@@ -44,6 +44,24 @@ class _Banded:
         return out
 
 
+class _Window:
+    """A local mean of images on ``grid``, by way of knots about ``width_mm`` apart."""
+
+    def __init__(self, grid: Grid, width_mm: float) -> None:
+        self._down, self._up = [], []
+        for axis in (1, 0):
+            places = np.arange(grid.size[axis]) * grid.spacing[axis]
+            knots = np.linspace(0, places[-1], int(places[-1] / width_mm) + 2)
+            self._down.append(_gaussian(knots, places, 0.75 * width_mm))
+            self._up.append(_gaussian(places, knots, 0.65 * width_mm))
+
+    def at_knots(self, images: np.ndarray) -> np.ndarray:
+        return self._down[0] @ images @ self._down[1].T
+
+    def at_pixels(self, knots: np.ndarray) -> np.ndarray:
+        return self._up[0] @ knots @ self._up[1].T
+
+
 class Level:
     """Turns images on ``source`` into normalised ones on ``grid``, which has the same axes.
 
@@ -53,15 +71,17 @@ class Level:
 
     def __init__(self, source: Grid, grid: Grid, blur_mm: float, window_mm: float, edges: bool = False) -> None:
         self.grid, self._edges = grid, edges
-        self._resample, self._down, self._up = [], [], []
+        self._resample = []
         start = source.to_index(grid.origin) * source.spacing
         for axis in (1, 0):
             places = start[axis] + np.arange(grid.size[axis]) * grid.spacing[axis]
             pixels = np.arange(source.size[axis]) * source.spacing[axis]
-            knots = np.linspace(places[0], places[-1], int(np.ptp(places) / window_mm) + 2)
             self._resample.append(_Banded(_gaussian(places, pixels, max(blur_mm, 0.45 * source.spacing[axis]))))
-            self._down.append(_gaussian(knots, places, 0.75 * window_mm))
-            self._up.append(_gaussian(places, knots, 0.65 * window_mm))
+        self._mean = self._contrast = _Window(grid, window_mm)
+
+    def keep_detail(self, width_mm: float) -> None:
+        """Take the local mean over ``width_mm``, so that only finer detail is left."""
+        self._mean = _Window(self.grid, width_mm)
 
     def resampled(self, images: np.ndarray) -> np.ndarray:
         """``images`` (..., j, i) as float32 on this level's grid."""
@@ -69,15 +89,14 @@ class Level:
 
     def normalised(self, images: np.ndarray) -> np.ndarray:
         """Images on this level's grid, less their local mean and divided by their local contrast."""
-        (down_j, down_i), (up_j, up_i) = self._down, self._up
-        detail = images - up_j @ (down_j @ images @ down_i.T) @ up_i.T
-        variance = down_j @ (detail * detail) @ down_i.T
+        detail = images - self._mean.at_pixels(self._mean.at_knots(images))
+        variance = self._contrast.at_knots(detail * detail)
         variance += (
             _FLAT_SHARE * variance.mean(axis=(-2, -1), keepdims=True)
             + 1e-9 * np.mean(images[..., ::8, ::8] ** 2)
             + 1e-30
         )
-        detail *= up_j @ variance**-0.5 @ up_i.T
+        detail *= self._contrast.at_pixels(variance**-0.5)
         return detail
 
     def __call__(self, images: np.ndarray) -> np.ndarray:

@@ -52,12 +52,9 @@ class LatticeScale:
     Args:
         stiffness: How strongly neighbouring nodes are tied, against the image's gradients.
         on_change: Tie only the change of each step, which lets a coarse scale keep the detail of a finer one.
-        normalise: False if a finer scale has prepared the images, so that ``prepare`` need only make them smaller.
     """
 
-    def __init__(
-        self, plane: Grid, lattice: Grid, spacing_mm: float, stiffness: float, on_change: bool, normalise: bool = True
-    ) -> None:
+    def __init__(self, plane: Grid, lattice: Grid, spacing_mm: float, stiffness: float, on_change: bool) -> None:
         from motionmodel.matching import lattice_loops  # Slicer's own process imports this file, and may lack numba.
 
         self._loops = lattice_loops
@@ -65,10 +62,10 @@ class LatticeScale:
         if min(grid.size[:2]) < 2:
             raise InputError("Images one pixel wide cannot be registered. Give whole slices.")
         self.level = Level(plane, grid, 0.6 * spacing_mm, max(3.0 * spacing_mm, 10.0))
-        self.prepare = self.level if normalise else self.level.resampled
+        self.prepare = self.level
         self._per_mm = (1 / grid.spacing[:2]).astype(np.float32)
         self.spacing_mm, self._longest_step = float(spacing_mm), 1.5 * float(spacing_mm)
-        self._stiffness, self._on_change = stiffness, on_change
+        self.stiffness, self._on_change = stiffness, on_change
         self._area = grid.spacing[:2].prod() / lattice.spacing[:2].prod()
         self._judged = np.s_[:: max(5, int(np.prod(grid.size)) // _JUDGED_PIXELS)]
         self._regions = regions(*np.indices(grid.shape[1:]).reshape(2, -1))[self._judged].copy()
@@ -88,7 +85,7 @@ class LatticeScale:
             self._weights *= np.clip(self.level.resampled(surround_mm) / self._longest_step - 1, 0, 1)
 
     def discount(self, kept: np.ndarray) -> np.ndarray:
-        """Until the next ``set_reference``, allow for a still artefact that has ``kept`` a share of each pixel's detail.
+        """After ``set_reference``, allow for a still artefact that has ``kept`` a share of each pixel's detail.
 
         It spoils the same places of the frame and of the reference. Returns ``kept`` on this scale's grid.
         """
@@ -109,7 +106,7 @@ class LatticeScale:
         information = terms[:2, 1::2, 1::2].copy()
         misfit = gradients[2]
 
-        loops.tie_neighbours(nodes, self._stiffness, self._on_change, gradients, terms)
+        loops.tie_neighbours(nodes, self.stiffness, self._on_change, gradients, terms)
         change = np.zeros((2, rows + 2, columns + 2), np.float32)
         loops.relax(terms, gradients, change)
         return LatticeStep(

@@ -97,7 +97,8 @@ def tie_neighbours(
 ) -> None:
     """Add a spring from each node to the next one across, and to the next one down.
 
-    Springs are stiffer where the images differ more, since there the nodes would otherwise follow noise.
+    Springs are stiffer where the images differ more, since there the nodes would otherwise follow noise. Each axis
+    has its own spring, so that tissue which slides along one is still held along the other.
     """
     _, rows, columns = nodes.shape
     for j in range(rows):
@@ -107,16 +108,16 @@ def tie_neighbours(
             for next_j, next_i in ((j, i + 1), (j + 1, i)):
                 if next_j == rows or next_i == columns:
                     continue
-                stretch = nodes[0, next_j, next_i] - nodes[0, j, i], nodes[1, next_j, next_i] - nodes[1, j, i]
                 noise = (_LEAST_MISFIT + (gradients[2, j, i] + gradients[2, next_j, next_i]) / 2) / _USUAL_MISFIT
-                tie = stiffness * noise / np.sqrt(1 + (stretch[0] ** 2 + stretch[1] ** 2) / _SLIDE_MM**2)
                 for axis in range(2):
+                    stretch = nodes[axis, next_j, next_i] - nodes[axis, j, i]
+                    tie = stiffness * noise / np.sqrt(1 + (stretch / _SLIDE_MM) ** 2)
                     terms[axis, 2 * j + 1, 2 * i + 1] += tie
                     terms[axis, 2 * next_j + 1, 2 * next_i + 1] += tie
                     terms[axis, j + next_j + 1, i + next_i + 1] -= tie
                     if not on_change:
-                        gradients[axis, j, i] += tie * stretch[axis]
-                        gradients[axis, next_j, next_i] -= tie * stretch[axis]
+                        gradients[axis, j, i] += tie * stretch
+                        gradients[axis, next_j, next_i] -= tie * stretch
 
 
 @kernel

@@ -11,7 +11,7 @@ from motionmodel.matching.agreement import Agreement
 from motionmodel.matching.lattice import LatticeScale, LatticeStep
 from motionmodel.matching.surround import Surround, find_surround
 from motionmodel.tracking.tuning import IN_PLANE
-from motionmodel.tracking.verdict import Verdict, chance_match
+from motionmodel.tracking.verdict import Verdict, best_match, chance_match
 
 
 class _KeyFrames:
@@ -75,7 +75,7 @@ class PlaneTracker:
         finest = max(IN_PLANE.finest_mm, np.sqrt(plane.extent[:2].prod() / IN_PLANE.most_pixels))
         self._fine = LatticeScale(plane, lattice, finest, IN_PLANE.stiffness, on_change=False)
         self._middle = LatticeScale(
-            self._fine.level.grid, lattice, 2 * finest, IN_PLANE.middle_stiffness, on_change=True, normalise=False
+            self._fine.level.grid, lattice, 2 * finest, IN_PLANE.middle_stiffness, on_change=True
         )
         self._coarse = LatticeScale(self._middle.level.grid, lattice, 4 * finest, IN_PLANE.stiffness, on_change=True)
         self._verdict = Verdict(IN_PLANE.most_fall)
@@ -98,6 +98,7 @@ class PlaneTracker:
         if self._key_frames is None:
             self.reference = frame.image
             self._first, self._surround = pixels, find_surround(pixels, frame.image.grid)
+            self._choose_detail(pixels)
             self._set_reference(self._surround)
             self._key_frames, self.time_s = (
                 _KeyFrames(self._thumbnail(self._middle.reference), self.nodes),
@@ -105,8 +106,8 @@ class PlaneTracker:
             )
             return True, 1.0
 
-        fine = self._fine.prepare(self._without_surround(pixels))
-        middle = self._middle.prepare(fine)
+        small = self._fine.level.resampled(self._without_surround(pixels))
+        fine, middle = self._fine.level.normalised(small), self._middle.prepare(small)
         thumbnail = self._thumbnail(middle)
         likeness = self._key_frames.likeness(thumbnail)
         start = self._key_frames.recall(likeness)
@@ -125,12 +126,21 @@ class PlaneTracker:
         self.nodes, self.deviations, self.time_s = fit.nodes, _deviations(fit), frame.time_s
         return True, fit.agreement.match
 
+    def _choose_detail(self, pixels: np.ndarray) -> None:
+        """Compare the finest detail that stands above the noise, since broad edges reach across a sliding surface."""
+        for detail in IN_PLANE.details:
+            self._fine.level.keep_detail(detail.window_pixels * self._fine.spacing_mm)
+            self._fine.stiffness = detail.stiffness
+            if best_match(pixels, self._fine.level) >= detail.least_match:
+                return
+
     def _set_reference(self, surround: Surround | None) -> None:
         self._blended, kept = surround, self._kept
         pixels, distance_mm = (self._first + surround.blend, surround.distance_mm) if surround else (self._first, None)
         for scale in (self._fine, self._middle, self._coarse):
             scale.set_reference(pixels, distance_mm)
-            pixels, distance_mm = scale.reference, None if distance_mm is None else scale.level.resampled(distance_mm)
+            pixels = scale.level.resampled(pixels) if scale is self._fine else scale.reference
+            distance_mm = None if distance_mm is None else scale.level.resampled(distance_mm)
             kept = None if kept is None else scale.discount(kept)
 
     def _thumbnail(self, middle: np.ndarray) -> np.ndarray:

@@ -106,6 +106,15 @@ class VerdictTuning:
 
 
 @dataclass(frozen=True)
+class Detail:
+    """For a cine whose noise leaves ``least_match``: the window of the finest scale's local mean, and its stiffness."""
+
+    least_match: float
+    window_pixels: float
+    stiffness: float
+
+
+@dataclass(frozen=True)
 class InPlaneTuning:
     """Tracking with no 3D model. From ``cine``, with the counts cut to meet ``speed``."""
 
@@ -113,6 +122,7 @@ class InPlaneTuning:
     most_nodes: int = 520
     finest_mm: float = 1.3
     most_pixels: int = 26_000
+    details: tuple[Detail, ...] = (Detail(0.95, 1.5, 0.007), Detail(0.8, 3.0, 0.014), Detail(0.0, 6.0, 0.014))
     stiffness: float = 0.014  # Between neighbouring nodes, against squared slopes of the normalised image per mm².
     middle_stiffness: float = 0.0085
     stride_per_misfit: float = 2  # Noise in the slopes makes a Gauss-Newton step too short.
