@@ -77,11 +77,13 @@ class Level:
             places = start[axis] + np.arange(grid.size[axis]) * grid.spacing[axis]
             pixels = np.arange(source.size[axis]) * source.spacing[axis]
             self._resample.append(_Banded(_gaussian(places, pixels, max(blur_mm, 0.45 * source.spacing[axis]))))
-        self._mean = self._contrast = _Window(grid, window_mm)
+        self._window = _Window(grid, window_mm)
+        self._mean: list[_Banded] = []
 
     def keep_detail(self, width_mm: float) -> None:
         """Take the local mean over ``width_mm``, so that only finer detail is left."""
-        self._mean = _Window(self.grid, width_mm)
+        axes = (np.arange(self.grid.size[axis]) * self.grid.spacing[axis] for axis in (1, 0))
+        self._mean = [_Banded(_gaussian(places, places, width_mm)) for places in axes]
 
     def resampled(self, images: np.ndarray) -> np.ndarray:
         """``images`` (..., j, i) as float32 on this level's grid."""
@@ -89,14 +91,17 @@ class Level:
 
     def normalised(self, images: np.ndarray) -> np.ndarray:
         """Images on this level's grid, less their local mean and divided by their local contrast."""
-        detail = images - self._mean.at_pixels(self._mean.at_knots(images))
-        variance = self._contrast.at_knots(detail * detail)
+        if self._mean:
+            detail = images - self._mean[1].across(self._mean[0].down(images))
+        else:
+            detail = images - self._window.at_pixels(self._window.at_knots(images))
+        variance = self._window.at_knots(detail * detail)
         variance += (
             _FLAT_SHARE * variance.mean(axis=(-2, -1), keepdims=True)
             + 1e-9 * np.mean(images[..., ::8, ::8] ** 2)
             + 1e-30
         )
-        detail *= self._contrast.at_pixels(variance**-0.5)
+        detail *= self._window.at_pixels(variance**-0.5)
         return detail
 
     def __call__(self, images: np.ndarray) -> np.ndarray:

@@ -11,6 +11,9 @@ from motionmodel.imaging import Grid
 from motionmodel.matching.agreement import Agreement, regions
 from motionmodel.matching.features import Level, working_grid
 
+Judged = tuple[np.ndarray, np.ndarray, np.ndarray]
+"""A sample of the pixels of a frame and of its prediction, and their ``regions``."""
+
 _JUDGED_PIXELS = 2500
 _LEAST_KEPT = 0.65
 
@@ -52,6 +55,9 @@ class LatticeScale:
     Args:
         stiffness: How strongly neighbouring nodes are tied, against the image's gradients.
         on_change: Tie only the change of each step, which lets a coarse scale keep the detail of a finer one.
+
+    Attributes:
+        stride: The share of each step's change that the caller should take.
     """
 
     def __init__(self, plane: Grid, lattice: Grid, spacing_mm: float, stiffness: float, on_change: bool) -> None:
@@ -65,9 +71,9 @@ class LatticeScale:
         self.prepare = self.level
         self._per_mm = (1 / grid.spacing[:2]).astype(np.float32)
         self.spacing_mm, self._longest_step = float(spacing_mm), 1.5 * float(spacing_mm)
-        self.stiffness, self._on_change = stiffness, on_change
+        self.stiffness, self.stride, self._on_change = stiffness, 1.0, on_change
         self._area = grid.spacing[:2].prod() / lattice.spacing[:2].prod()
-        self._judged = np.s_[:: max(5, int(np.prod(grid.size)) // _JUDGED_PIXELS)]
+        self._judged = np.s_[:: max(1 if on_change else 5, int(np.prod(grid.size)) // _JUDGED_PIXELS)]
         self._regions = regions(*np.indices(grid.shape[1:]).reshape(2, -1))[self._judged].copy()
 
         # Rows of pixels are shared among nodes by the compiled loops, and columns by products with these.
@@ -94,11 +100,16 @@ class LatticeScale:
         self._shown = self.reference * (kept > _LEAST_KEPT)
         return kept
 
+    def warp(self, nodes: np.ndarray) -> np.ndarray:
+        """The reference as ``nodes`` move it, and 0 where it has nothing to show."""
+        warped = np.empty_like(self._shown)
+        self._loops.warp(self._shown, nodes @ self._to_pixels, self._rows, warped)
+        return warped
+
     def step(self, image: np.ndarray, nodes: np.ndarray) -> LatticeStep:
         """One step from ``nodes`` towards ``image``, which ``prepare`` made."""
         loops, (_, rows, columns) = self._loops, nodes.shape
-        warped = np.empty_like(image)
-        loops.warp(self._shown, nodes @ self._to_pixels, self._rows, warped)
+        warped = self.warp(nodes)
         gradients = np.zeros((3, rows, image.shape[1]), np.float32)
         terms = np.zeros((3, 2 * rows + 1, image.shape[1]), np.float32)
         loops.sum_rows(image, warped, self._weights, self._per_mm, self._rows, gradients, terms)
@@ -121,9 +132,17 @@ class LatticeScale:
         shift = np.unravel_index(overlap.argmax(), image.shape) - np.array(image.shape) // 2
         return shift[::-1].astype(np.float32) / self._per_mm
 
+    def judged(self, image: np.ndarray, warped: np.ndarray) -> Judged:
+        return image.ravel()[self._judged], warped.ravel()[self._judged], self._regions
+
     def agreement(self, image: np.ndarray, warped: np.ndarray) -> Agreement:
-        predicted = warped.ravel()[self._judged]
-        return Agreement.of(image.ravel()[self._judged], predicted, predicted != 0, self._regions)
+        return pooled_agreement(self.judged(image, warped))
+
+
+def pooled_agreement(*samples: Judged) -> Agreement:
+    """Over one or more scales."""
+    seen, predicted, parts = map(np.concatenate, zip(*samples, strict=True))
+    return Agreement.of(seen, predicted, predicted != 0, parts)
 
 
 def load_loops() -> None:

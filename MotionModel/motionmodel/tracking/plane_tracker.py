@@ -8,7 +8,7 @@ import numpy as np
 
 from motionmodel.imaging import Frame, Grid
 from motionmodel.matching.agreement import Agreement
-from motionmodel.matching.lattice import LatticeScale, LatticeStep
+from motionmodel.matching.lattice import LatticeScale, LatticeStep, pooled_agreement
 from motionmodel.matching.surround import Surround, find_surround
 from motionmodel.tracking.tuning import IN_PLANE
 from motionmodel.tracking.verdict import Verdict, best_match, chance_match
@@ -130,7 +130,7 @@ class PlaneTracker:
         """Compare the finest detail that stands above the noise, since broad edges reach across a sliding surface."""
         for detail in IN_PLANE.details:
             self._fine.level.keep_detail(detail.window_pixels * self._fine.spacing_mm)
-            self._fine.stiffness = detail.stiffness
+            self._fine.stiffness, self._fine.stride = detail.stiffness, detail.stride
             if best_match(pixels, self._fine.level) >= detail.least_match:
                 return
 
@@ -161,10 +161,12 @@ class PlaneTracker:
         for scale, image, count in zip((self._coarse, self._middle, self._fine), images, steps, strict=True):
             for _ in range(count):
                 step = scale.step(image, nodes)
-                nodes = nodes + (1 + IN_PLANE.stride_per_misfit * step.misfit) * step.change
+                nodes = nodes + scale.stride * (1 + IN_PLANE.stride_per_misfit * step.misfit) * step.change
                 if np.vdot(step.change, step.change) < nodes.size * (IN_PLANE.settled_pixels * scale.spacing_mm) ** 2:
                     break
-        return _LatticeFit(nodes, step, self._fine.agreement(fine, step.warped))
+        # Noise and motion through the plane spoil the finest detail of a good frame, so broader detail counts as much.
+        samples = self._fine.judged(fine, step.warped), self._middle.judged(middle, self._middle.warp(nodes))
+        return _LatticeFit(nodes, step, pooled_agreement(*samples))
 
     def _search(self, middle: np.ndarray, fine: np.ndarray, start: np.ndarray) -> _LatticeFit:
         """Register a frame of a new kind. If that goes badly, try again from the best shift of the whole image."""

@@ -112,6 +112,7 @@ class Detail:
     least_match: float
     window_pixels: float
     stiffness: float
+    stride: float = 1.0  # Central differences understate the slopes of the finest detail, so its steps overshoot.
 
 
 @dataclass(frozen=True)
@@ -122,7 +123,7 @@ class InPlaneTuning:
     most_nodes: int = 520
     finest_mm: float = 1.3
     most_pixels: int = 26_000
-    details: tuple[Detail, ...] = (Detail(0.95, 1.5, 0.007), Detail(0.8, 3.0, 0.014), Detail(0.0, 6.0, 0.014))
+    details: tuple[Detail, ...] = (Detail(0.95, 1.5, 0.007, 0.8), Detail(0.8, 3.0, 0.014), Detail(0.0, 6.0, 0.014))
     stiffness: float = 0.014  # Between neighbouring nodes, against squared slopes of the normalised image per mm².
     middle_stiffness: float = 0.0085
     stride_per_misfit: float = 2  # Noise in the slopes makes a Gauss-Newton step too short.
@@ -134,7 +135,7 @@ class InPlaneTuning:
     lost_share_of_usual: float = 0.85  # Below this match, a shift of the whole image is tried.
     first_usual_match: float = 0.8
     least_first_match: float = 0.6  # For a frame unlike the reference, with no trusted one to compare it with.
-    most_fall: float = 0.14  # A lattice can bend even a stranger into a fair match, so only a sudden fall shows one.
+    most_fall: float = 0.17  # A lattice can bend even a stranger into a fair match, so only a sudden fall shows one.
     longest_carry_s: float = 0.3  # How far the older of alternating planes is extrapolated.
     key_frames: int = 64
     same_likeness: float = 0.965  # Correlations of thumbnails, as is the next.
