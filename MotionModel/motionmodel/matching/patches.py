@@ -10,9 +10,9 @@ from scipy import ndimage
 
 _MOST_PIXELS = 420
 _RAYS = 16
-_OBJECT_RADII_MM = np.arange(2.0, 23.0)
-_LEAST_OBJECT_CONTRAST = 1.0
-"""In standard deviations of what is not explained by the distance from the centre."""
+_OBJECT_RADII_MM = np.arange(24.0)
+_EVEN_INSIDE, _FAVOUR_SMALL = 0.7, 0.96
+"""An edge counts less as the shade within it varies, and by the second factor for each mm of its radius."""
 
 
 class Peak(NamedTuple):
@@ -43,18 +43,25 @@ class Template:
     Attributes:
         contrast: Its standard deviation.
         pixels: How many pixels it is worth.
+        step: How much lighter than its surroundings is the object whose inside is ``core``; 0 without one.
     """
 
-    def __init__(self, patch: np.ndarray, window: np.ndarray) -> None:
-        from motionmodel.matching.patch_loops import best_peak  # Slicer imports this file, and may lack numba.
+    def __init__(self, patch: np.ndarray, window: np.ndarray, core: np.ndarray | None = None) -> None:
+        from motionmodel.matching import patch_loops  # Slicer imports this file, and may lack numba.
 
-        self._best_peak = best_peak
+        self._best_peak = patch_loops.best_peak
         used = window > 0.05
         rows, columns = np.nonzero(used)
         # The images are blurred, so a large template loses little by skipping pixels in staggered rows.
         kept = (columns + 2 * (rows // 2) + rows) % (1 + len(rows) // _MOST_PIXELS) == 0
         rows, columns = rows[kept], columns[kept]
         weights, values = window[rows, columns] / window[rows, columns].sum(), patch[rows, columns]
+        self.step, self._core_terms = 0.0, None
+        if core is not None and 0 < (inside := core[rows, columns]).sum() < len(inside) - 3:
+            self.step = float(np.median(values[inside]) - np.median(values[~inside]))
+            self._unit = patch_loops.OUTLIER_STEPS * self.step or 1e-20
+            shades = np.maximum((values - values[inside].mean()) / self._unit, patch_loops.FARTHEST_SHADE)
+            self._core_terms = np.column_stack([weights, shades, inside / inside.sum()]).astype(np.float32)
         values = values - weights @ values
         self.contrast, self.pixels = float(np.sqrt(weights @ values**2)), float(window[used].sum())
         self._offsets = np.column_stack([columns, rows]).astype(np.int32) - np.int32(len(patch) // 2)
@@ -68,28 +75,37 @@ class Template:
 
     def search(self, image: np.ndarray, i: float, j: float, reach: int, apart: float = 0.0) -> Peak:
         """The best peak within ``reach`` pixels of (i, j) along each axis, and at least ``apart`` from it."""
-        return Peak(*self._best_peak(image, self._offsets, self._terms, i, j, reach, apart))
+        return Peak(*self._best_peak(image, self._offsets, self._terms, i, j, reach, apart, 0.0))
+
+    def search_robustly(self, image: np.ndarray, i: float, j: float, reach: int, gain: float) -> Peak:
+        """The same for an object with neighbours that come and go, in an image ``gain`` times as bright.
+
+        It minimises Σ w r² / (1 + r²), where r is a pixel's residual once the cores agree, in units of part of the step.
+        """
+        unit = gain * self._unit
+        return Peak(*self._best_peak(image, self._offsets, self._core_terms, i, j, reach, 0.0, unit))._replace(
+            contrast=gain * self.contrast
+        )
 
 
-def object_radius(patch: np.ndarray, pixel_mm: float) -> float:
-    """The radius in mm of the light or dark object in the middle of a square ``patch``, or 0 if there is none.
-
-    It is where most rays from the middle have come to differ from it about as much as they ever do.
-    """
+def object_radius(patch: np.ndarray, pixel_mm: float, least_step: float) -> float:
+    """The radius in mm of the light or dark object in the middle of a square ``patch``, or 0 if there is none."""
     angles = 2 * np.pi / _RAYS * np.arange(_RAYS)
-    rays = np.multiply.outer([np.sin(angles), np.cos(angles)], np.append(0, _OBJECT_RADII_MM) / pixel_mm)
+    rays = np.multiply.outer([np.sin(angles), np.cos(angles)], _OBJECT_RADII_MM / pixel_mm)
     profiles = ndimage.map_coordinates(patch, rays + len(patch) // 2, order=1, mode="nearest")
-    rises = np.sort(profiles[:, 1:] - profiles[:, :2].mean(), axis=0)
-    contrasts = np.maximum(rises[_RAYS // 4], -rises[-1 - _RAYS // 4])
-    # Only the first crest: beyond it lies whatever the object is in, such as a lung.
-    ahead = np.array([contrasts[n : n + 4].max() for n in range(len(contrasts))])
-    scatter = np.maximum.accumulate(rises[-1 - _RAYS // 4] - rises[_RAYS // 4])
-    edges = np.flatnonzero(
-        (contrasts >= 0.88 * ahead)
-        & (contrasts > _LEAST_OBJECT_CONTRAST * scatter)
-        & (contrasts > 0.3 * contrasts.max())
-    )
-    return float(_OBJECT_RADII_MM[edges[0]]) if len(edges) else 0.0
+    middle = profiles[:, :3].mean()
+    best, radius = 0.0, 0.0
+    for sign in (1, -1):
+        away = sign * (profiles - middle)
+        # An edge rises over 4 mm on most rays, and leaves the middle's shade as it does.
+        rises = np.sort(np.minimum(away[:, 4:] - away[:, :-4], away[:, 4:]), axis=0)[_RAYS // 4 : -_RAYS // 4].mean(
+            axis=0
+        )
+        within = np.maximum.accumulate(np.median(np.abs(away), axis=0))[:-4]
+        scores = (rises - _EVEN_INSIDE * within) * _FAVOUR_SMALL ** _OBJECT_RADII_MM[2:-2]
+        if scores.max() > best and rises[scores.argmax()] > least_step:
+            best, radius = scores.max(), float(_OBJECT_RADII_MM[2 + scores.argmax()])
+    return radius
 
 
 def load_loops() -> None:

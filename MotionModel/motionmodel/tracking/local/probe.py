@@ -129,6 +129,33 @@ class Probe:
             return best, at_place, True
         return far, at_place, False
 
+    def _among_neighbours(
+        self,
+        image: np.ndarray,
+        template: Template,
+        peak: Peak,
+        place: tuple[float, float],
+        held: tuple[float, float],
+        last: tuple[float, float] | None,
+    ) -> tuple[Peak, float] | None:
+        """An object's peak, and its NCC at ``place``, if the ``peak`` of the plain NCC was misled by what lies beside it."""
+        if abs(template.step) * self._gain < PATCH.visible_noises * self.target.plane.noise:
+            return None
+        reach = math.ceil(PATCH.robust_mm / self._pixel_mm) + 1
+        gains = [median(self._gains)] if len(self._gains) >= 3 else self._gain * np.array([0.7, 1, 1.4])
+        here, gain = max((template.search_robustly(image, peak.i, peak.j, reach, gain), gain) for gain in gains)
+        best = here
+        for start in filter(None, ((place[0] + held[0], place[1] + held[1]), last)):
+            if math.dist(start, (peak.i, peak.j)) > reach / 2:
+                best = max(best, template.search_robustly(image, *start, self._near, gain))
+        if best.ncc < PATCH.good_share:
+            far = template.search_robustly(image, *place, self._wide, gain)
+            best = far if far.ncc > max(best.ncc, far.runner_up) + PATCH.clear_share else best
+        misled = peak.ncc < PATCH.good_ncc or best.ncc > here.at_start + PATCH.better_share
+        if best.ncc < PATCH.least_share or not misled:
+            return None
+        return best._replace(ncc=max(math.sqrt(best.ncc), PATCH.good_ncc)), 0.0
+
     def _patch(
         self,
         image: np.ndarray,
@@ -152,7 +179,15 @@ class Probe:
             for inverted in ((False, True) if self._inverted is None else (self._inverted,))
         }
         inverted = max(options, key=lambda key: options[key][0].ncc)
-        (peak, at_place, rivalled), self._last = options[inverted], None
+        (peak, at_place, rivalled), last, self._last = options[inverted], self._last, None
+        clear = None
+        if (
+            in_plane
+            and self._like_contrast
+            and peak.ncc < PATCH.clean_ncc
+            and (clear := self._among_neighbours(image, view.template, peak, place, held, last))
+        ):
+            (peak, at_place), rivalled = clear, False
         contrast = self._contrast(peak, view.template)
         if peak.ncc < PATCH.least_ncc or contrast < PATCH.least_contrast:
             should_show = in_plane and view.is_object and (len(self._nccs) >= 3 or (visible and self._like_contrast))
@@ -176,7 +211,7 @@ class Probe:
         if weight < 1 or rivalled or least < PATCH.sharp_mm**-2 or not in_plane:
             return Observation(INFERRED, shift, weight * (not rivalled))
 
-        through_mm = self._through_plane(image, peak, height_mm, inverted) if view.is_object else 0.0
+        through_mm = self._through_plane(image, peak, height_mm, inverted) if view.is_object and not clear else 0.0
         if _mismatch(peak.ncc) > PATCH.least_mismatch + _SAME_IMAGE or not self.target.is_flat:
             self._nccs.append(peak.ncc)
         if not through_mm:

@@ -28,8 +28,15 @@ class PatchTuning:
     held_cost: float = 1.1  # Each multiplies a candidate's mismatch, against that of the one at the model's place.
     far_cost: float = 1.8
     unique: float = 0.6  # A far match may have this share of the mismatch of any other place.
+    clean_ncc: float = 0.97  # Below it, an object is also sought robustly. The next four are of that search's score.
+    robust_mm: float = 6.0
+    least_share: float = 0.42
+    good_share: float = 0.55
+    better_share: float = 0.05  # Over the plain peak's.
+    clear_share: float = 0.12  # Over any other, for a far peak.
     least_contrast: float = 0.45  # Of the usual.
     visible_noises: float = 2.5  # The contrast at which a target should show.
+    edge_noises: float = 2.0  # The step at which a landmark is taken to be in an object.
     least_object_mm: float = 4.5  # A smaller one can leave a slice in an ordinary breath.
     object_share: float = 0.4  # Of a template's variance, for it to show an object.
     redundancy_mm2: float = 60.0  # The area that counts as one measurement.

@@ -118,11 +118,11 @@ class TargetView:
             )
             window = np.clip((PATCH.margin_mm + 1.5 - beyond) / 2, 0, 1)
         else:
-            self.radius_mm, is_large = object_radius(patch, pixel_mm), False
-            inside = beyond < self.radius_mm - 1
+            self.radius_mm, is_large = object_radius(patch, pixel_mm, PATCH.edge_noises * target.noise), False
+            inside = beyond < self.radius_mm
             if self.radius_mm:
                 window = np.clip(
-                    (max(self.radius_mm + PATCH.margin_mm - 1, PATCH.least_window_mm) - beyond) / 2 + 0.5, 0, 1
+                    (max(self.radius_mm + PATCH.margin_mm + 0.5, PATCH.least_window_mm) - beyond) / 2 + 0.5, 0, 1
                 )
             else:
                 window = np.clip(1.5 - beyond / PATCH.window_mm, 0, 1)
@@ -131,7 +131,8 @@ class TargetView:
             target.plane.surround and target.is_flat and not self.radius_mm
         ):  # The edge of an ultrasound cone never moves.
             window = window * (target.plane.surround.sample(points) > _SURROUND_MM)
-        self.template = Template(patch, window) if not is_large and window.sum() > 8 else None
+        core = ndimage.binary_erosion(inside) if self.radius_mm >= PATCH.least_object_mm and not is_large else None
+        self.template = Template(patch, window, core) if not is_large and window.sum() > 8 else None
         self.is_object = False
         if self.template and self.radius_mm >= PATCH.least_object_mm:
             (own, both), (_, other) = np.cov([patch.ravel(), inside.ravel()], aweights=window.ravel())
@@ -188,6 +189,7 @@ class TargetImage:
         there: PointMap | None = None,
     ) -> None:
         self.plane, self.shades, self.node_count, self._image = plane, shades, node_count, image
+        self.noise = plane.noise * shades.span / plane.shades.span
         self.to_reference: PointMap = there or (lambda points: points)
         self.steps = np.vstack([grid.affine[:3, :2].T, grid.normal])
         self.shape, self.extent_mm = None, _LANDMARK_PATCH_MM
