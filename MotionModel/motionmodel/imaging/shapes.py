@@ -20,6 +20,8 @@ _FINEST_IN_PLANE_MM = 0.5
 _TINY_MM = 0.25
 _EXPORT_SLACK_MM = 0.1
 _MOST_VOXELS = 300_000
+_STEP_BLUR = 0.8
+_MOST_REFINEMENT = 1.6
 _ROOM_MM = 5.0
 """The empty space that is kept around a shape, into which it can deform."""
 
@@ -235,11 +237,22 @@ def union(name: str, shapes: Iterable[Shape], grid: Grid) -> Shape:
 
 
 @lru_cache(maxsize=16)
-def _on_fine_voxels(roi: Roi) -> tuple[Volume, np.ndarray, int]:
-    """A region's mask, some of the points in it, and how many pieces it has."""
-    fine = Shape.of(roi).roi()
-    inside = fine.points()
-    return fine.cropped().mask, inside[:: max(1, len(inside) // 2000)], ndimage.label(fine.mask.data)[1]
+def _smooth_region(roi: Roi) -> tuple[Volume, Grid, np.ndarray, int]:
+    """A region's signed distance, the voxels to carry it on, some points in it, and how many pieces it has."""
+    shape = Shape.of(roi)
+    step, long = shape.grid.spacing[0], _long_axes(shape.grid)
+    # The shape of a whole organ is coarser than the mask that it was drawn as.
+    finer = np.where(long, np.clip(roi.mask.grid.spacing.min(), step / _MOST_REFINEMENT, step), shape.grid.spacing)
+    voxels = Grid.build(shape.grid.size, finer, shape.grid.origin, shape.grid.direction)
+    # The steps of the mask's own voxels are no part of the anatomy, and add to those of wherever it is shown.
+    smooth = shape.distance.smoothed(_STEP_BLUR * roi.mask.grid.spacing.min()).data
+    level = np.quantile(smooth, min(shape.size / shape.voxel_size / smooth.size, 1))
+    return (
+        Volume(smooth - np.float32(level), shape.grid),
+        voxels,
+        spread(shape.points, 2000),
+        ndimage.label(shape.roi().mask.data)[1],
+    )
 
 
 def carried(roi: Roi, there: PointMap, back: PointMap) -> Roi:
@@ -247,15 +260,15 @@ def carried(roi: Roi, there: PointMap, back: PointMap) -> Roi:
 
     It is on fine voxels, so that its place is not rounded to those of a coarse image.
     """
-    own, inside, own_pieces = _on_fine_voxels(roi)
-    index = own.grid.to_index(there(inside))
-    start, size = np.floor(index.min(axis=0)) - 3, np.ceil(np.ptp(index, axis=0)) + 8
-    if own.grid.is_slice:
+    distance, voxels, inside, own_pieces = _smooth_region(roi)
+    index, room = voxels.to_index(there(inside)), np.ceil(_ROOM_MM / voxels.spacing) + 1
+    start, size = np.floor(index.min(axis=0)) - room, np.ceil(np.ptp(index, axis=0)) + 2 * room + 2
+    if voxels.is_slice:
         start[2], size[2] = index[:, 2].mean(), 1
-    grid = own.grid.cropped(start, size)
-    share = own.sample(back(grid.points().reshape(-1, 3))).reshape(grid.shape)
+    grid = voxels.cropped(start, size)
+    moved = distance.sample(back(grid.points().reshape(-1, 3))).reshape(grid.shape)
     # A region of a few voxels must not vanish between the new voxel centres.
-    pieces, count = ndimage.label(share >= min(0.5, max(share.max(), 1e-6)), np.ones((3, 3, 3)))
+    pieces, count = ndimage.label(moved <= max(moved.min(), 0), np.ones((3, 3, 3)))
     # Motion makes no new piece, but where a DVF folds it leads a second place back into the region.
     kept = np.zeros(count + 1, np.uint8)
     kept[1 + np.argsort(-np.bincount(pieces.ravel())[1:])[:own_pieces]] = 1

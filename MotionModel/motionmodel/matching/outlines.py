@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 from scipy import ndimage
+from scipy.linalg import circulant
 
-_INSIDE, _OUTSIDE = 4, 3
+_INSIDE, _OUTSIDE = 5, 4
 """A profile runs so many steps of 1 mm either side of the outline."""
-_OTHER_EDGES = 4
+_OTHER_EDGES = 6
+_WEAK_EDGE = 0.5
 
 
 def polygon_centroid(nodes: np.ndarray) -> tuple[np.ndarray, float]:
@@ -35,9 +38,10 @@ def largest_outline(distance: np.ndarray, count: int) -> np.ndarray | None:
     return np.column_stack([np.interp(wanted, along, column) for column in loop.T])
 
 
-def _outward(nodes: np.ndarray) -> np.ndarray:
-    ring = np.concatenate([nodes[-1:], nodes, nodes[:1]])
-    along = ring[2:] - ring[:-2]
+def outward(nodes: np.ndarray) -> np.ndarray:
+    """The unit normals (n, 2) of a loop whose area is positive."""
+    ring = np.concatenate([nodes[-2:], nodes, nodes[:2]])
+    along = 2 * (ring[3:-1] - ring[1:-3]) + ring[4:] - ring[:-4]
     return along[:, ::-1] * (1, -1) / (np.hypot(along[:, :1], along[:, 1:]) + 1e-9)
 
 
@@ -57,11 +61,22 @@ class Shades(NamedTuple):
 
 
 class Snap(NamedTuple):
-    """An outline's ``nodes`` on the edge, and each one's mismatch before and after, as a share of the usual edge."""
+    """How far each node is from the edge, a step of 1 mm outwards in pixels, and its mismatch before and after.
 
-    nodes: np.ndarray
+    Mismatches are shares of the variance across the outline's usual edge.
+    """
+
+    offsets_mm: np.ndarray
+    steps: np.ndarray
     before: np.ndarray
     after: np.ndarray
+
+
+@cache
+def smoother(count: int, harmonics: float) -> np.ndarray:
+    """The matrix that keeps about so many ``harmonics`` of ``count`` values round a loop."""
+    kept = 1 / (1 + (np.fft.rfftfreq(count, 1 / count) / harmonics) ** 6)
+    return circulant(np.fft.irfft(kept, count))
 
 
 class EdgeModel:
@@ -78,29 +93,30 @@ class EdgeModel:
 
         self._loops, self._per_mm = outline_loops, 1 / pixel_mm
         own = shades.log(
-            outline_loops.profiles(image, nodes, _outward(nodes) / pixel_mm, -_INSIDE, _INSIDE + _OUTSIDE + 1)
+            outline_loops.profiles(image, nodes, outward(nodes) / pixel_mm, -_INSIDE, _INSIDE + _OUTSIDE + 1)
         )
         own = ndimage.correlate1d(own - own.mean(axis=1, keepdims=True), [0.25, 0.5, 0.25], axis=0, mode="wrap")
         self.energy = float(np.mean(own**2)) + 1e-9
-        self.strengths = np.mean(own**2, axis=1) / self.energy
         groups = np.array_split(own[np.argsort(own[:, -1] - own[:, 0])], _OTHER_EDGES) if swap is not None else []
         others = [np.broadcast_to(group.mean(axis=0), own.shape) for group in groups]
         self._wanted = np.stack([own, *others], axis=1, dtype=np.float32)
         self._penalties = np.tile(np.array([0, *[(swap or 0) * self.energy] * len(others)], np.float32), (len(own), 1))
+        # A flat profile would match any even tissue, so it is no better than another edge.
+        weakness = np.maximum(1 - np.mean(own**2, axis=1) / (_WEAK_EDGE * self.energy), 0)
+        self._penalties[:, 0] = 2 * (swap or 0) * self.energy * weakness
 
     def snap(
         self, image: np.ndarray, shades: Shades, nodes: np.ndarray, reach_mm: int, pull: float, bend: float
     ) -> Snap:
         """Move ``nodes`` along their normals by the offsets o, up to ``reach_mm``, that minimise
         Σ mismatch(o) + ``pull`` o² + ``bend`` (o − o of the next node)²."""
-        steps = _outward(nodes) * self._per_mm
+        steps = outward(nodes) * self._per_mm
         seen = self._loops.profiles(image, nodes, steps, -_INSIDE - reach_mm, _INSIDE + _OUTSIDE + 1 + 2 * reach_mm)
         costs = self._loops.mismatches(shades.log(seen), self._wanted, self._penalties) / np.float32(self.energy)
         offsets = np.arange(-reach_mm, reach_mm + 1, dtype=np.float32)
         chosen = self._loops.cheapest_loop(costs + np.float32(pull) * offsets**2, bend)
         after = costs[np.arange(len(nodes)), np.rint(chosen).astype(int)]
-        ring = np.concatenate([chosen[-1:], chosen, chosen[:1]]) - reach_mm
-        return Snap(nodes + ((ring[:-2] + 2 * ring[1:-1] + ring[2:]) / 4)[:, None] * steps, costs[:, reach_mm], after)
+        return Snap(chosen - reach_mm, steps, costs[:, reach_mm], after)
 
 
 def load_loops() -> None:

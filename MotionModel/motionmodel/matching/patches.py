@@ -80,7 +80,7 @@ class Template:
     def search_robustly(self, image: np.ndarray, i: float, j: float, reach: int, gain: float) -> Peak:
         """The same for an object with neighbours that come and go, in an image ``gain`` times as bright.
 
-        It minimises Σ w r² / (1 + r²), where r is a pixel's residual once the cores agree, in units of part of the step.
+        It minimises Σ w r² / (1 + r²), where r is a pixel's residual once the cores agree, in parts of the step.
         """
         unit = gain * self._unit
         return Peak(*self._best_peak(image, self._offsets, self._core_terms, i, j, reach, 0.0, unit))._replace(

@@ -9,6 +9,7 @@ import numpy as np
 
 from motionmodel.forecasting.horizons import Predictor, StateForecaster
 from motionmodel.imaging import Frame, Landmarks, Roi
+from motionmodel.imaging.padding import without_padding
 from motionmodel.imaging.reprs import short_repr
 from motionmodel.imaging.series import SLACK_S
 from motionmodel.motion import MotionState, Targets
@@ -74,7 +75,8 @@ class Tracker:
         return frame
 
     def update(self, frame: Frame) -> Update:
-        state = self._estimator.estimate(self._unless_frozen(frame))
+        frame = self._unless_frozen(frame)
+        state = self._estimator.estimate(replace(frame, image=without_padding(frame.image)))
         if self.measurement:
             state = self.measurement.measure(state, getattr(self._estimator, "matched", None))
         states = self._forecaster.update(state)

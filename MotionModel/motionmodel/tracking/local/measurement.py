@@ -4,25 +4,25 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 from scipy.spatial.distance import cdist
 
 from motionmodel.imaging import Grid, Landmarks, Roi
+from motionmodel.imaging.excursion import excursion
+from motionmodel.imaging.padding import without_padding
 from motionmodel.matching import outlines, patches
 from motionmodel.matching.outlines import Shades
 from motionmodel.motion import MotionState, Targets
 from motionmodel.motion.local import LOST, OFF_PLANE_MM, PLANE_SLOTS, LocalMotion, TargetLayout
 from motionmodel.tracking.estimator import ByPlane, Matched
 from motionmodel.tracking.local import radii
-from motionmodel.tracking.local.probe import Probe
+from motionmodel.tracking.local.probe import GlobalFit, Probe
 from motionmodel.tracking.local.tuning import OUTLINE, PATCH
 from motionmodel.tracking.local.views import Drawing, TargetImage, WorkingPlane
 
 _LANDMARK_REACH_MM = 6.0
 _SLIDING_MM = 5.0
-_INNER_STEPS = 3
 
 
 def _layout(targets: Targets, rois: Sequence[Roi]) -> TargetLayout:
@@ -72,13 +72,13 @@ class LocalMeasurement:
             patches.load_loops()
         if len(rois):
             outlines.load_loops()
-        self.weights = radii.WITH_MODEL if model.is_3d else radii.IN_PLANE
+        self.weights = radii.WEIGHTS["with_model" if model.is_3d else "in_plane"]
         self._voxel_mm = float(model.reference.grid.spacing[: 3 if model.is_3d else 2].max())
-        self._breath_mm = float(np.percentile(np.linalg.norm(model.breath.vectors, axis=-1), 95))
+        self._breath_mm = excursion(np.linalg.norm(model.breath.vectors, axis=-1), 95)
         self._exhale = float(model.prior.depth(model.phases).min(initial=0.0))
 
     def _new_plane(self, matched: Matched, setup: np.ndarray) -> _Plane:
-        pixels, reference = WorkingPlane(matched.image), matched.reference
+        pixels, reference = WorkingPlane(matched.image), without_padding(matched.reference)
         grid = pixels.grid.transformed(np.linalg.inv(setup))
         frames = matched.image.grid
         shades = Shades.of(reference.sample(frames.transformed(np.linalg.inv(setup)).points()))
@@ -110,13 +110,6 @@ class LocalMeasurement:
         self._equations = [plane.equation, *(e for e in self._equations if e is not plane.equation)][:PLANE_SLOTS]
         return plane
 
-    def _moved(self, state: MotionState, grid: Grid, shift: np.ndarray, points: np.ndarray) -> np.ndarray:
-        """The pixels at which the basis puts ``points`` that lie inside an organ, and have moved by about ``shift``."""
-        places = (points + shift)[None]
-        for _ in range(_INNER_STEPS):
-            places = points - self._model.basis.displacement(places, state.coefficients[None])
-        return grid.to_index(places[0])[:, :2]
-
     def _pixels(self, state: MotionState, plane: _Plane, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Where the tissue that lay under each target in the reference should now show, and the targets' heights."""
         heights, feet = places @ plane.equation[:3] + plane.equation[3], places
@@ -140,7 +133,13 @@ class LocalMeasurement:
         )
         held, steps = self._residuals @ grid.inverse[:2, :3].T, grid.affine[:3, :2].T
         seen = [
-            probe.observe(image, tuple(pixel), tuple(shift), height, partial(self._moved, state, grid, place - point))
+            probe.observe(
+                image,
+                tuple(pixel),
+                tuple(shift),
+                height,
+                GlobalFit(self._model.basis, state.coefficients, grid, place - point),
+            )
             for probe, pixel, shift, height, place, point in zip(
                 plane.probes, pixels.tolist(), held.tolist(), heights.tolist(), places, points, strict=True
             )

@@ -4,19 +4,22 @@ from __future__ import annotations
 
 import math
 from collections import deque
-from collections.abc import Callable
 from statistics import median
 from typing import NamedTuple
 
 import numpy as np
 
-from motionmodel.matching.outlines import polygon_centroid
+from motionmodel.imaging import Grid
+from motionmodel.matching.outlines import outward, polygon_centroid, smoother
 from motionmodel.matching.patches import Peak, Template
+from motionmodel.motion import Basis
 from motionmodel.motion.local import INFERRED, LOST, MEASURED
 from motionmodel.tracking.local.tuning import OUTLINE, PATCH
 from motionmodel.tracking.local.views import Outline, TargetImage, TargetView
 
 _RECENT_FRAMES = 15
+_INNER_STEPS = 3
+_NEGLIGIBLE = 0.1
 _SAME_IMAGE = 0.002
 
 
@@ -38,6 +41,27 @@ class Observation(NamedTuple):
     through_mm: float = 0.0
     outline: Outline | None = None
     nodes: np.ndarray | None = None
+
+
+class GlobalFit(NamedTuple):
+    """The fit of the whole frame, whose working pixels are ``grid``, around a target that it has moved by ``shift``."""
+
+    basis: Basis
+    coefficients: np.ndarray
+    grid: Grid
+    shift: np.ndarray
+
+    def moved(self, points: np.ndarray) -> np.ndarray:
+        """The pixels (n, 2) at which it puts ``points`` (n, 3) of the reference that lie well inside an organ."""
+        places = (points + self.shift)[None]
+        for _ in range(_INNER_STEPS):
+            places = points - self.basis.displacement(places, self.coefficients[None])
+        return self.grid.to_index(places[0])[:, :2]
+
+    def back(self, pixels: np.ndarray) -> np.ndarray:
+        """The points (n, 3) of the reference that it shows at ``pixels`` (n, 2)."""
+        places = self.grid.origin + pixels @ self.grid.affine[:3, :2].T
+        return places + self.basis.displacement(places[None], self.coefficients[None])[0]
 
 
 def _ramp(value: float, zero: float, one: float) -> float:
@@ -66,18 +90,17 @@ class Probe:
         place: tuple[float, float],
         held: tuple[float, float],
         height_mm: float,
-        moved: Callable[[np.ndarray], np.ndarray],
+        fit: GlobalFit,
     ) -> Observation:
         """Args:
         place: (i, j) where the fit of the whole puts the target, ``height_mm`` above the plane.
         held: The shift from there that it had last.
-        moved: Where that fit puts points (n, 3) of the reference, as pixels (n, 2).
         """
         if self.target.shape is None and abs(height_mm) > 4 * PATCH.beside_mm:
             return Observation()
         view = self.target.view(height_mm)
         if view.outline and view.outline.inner is not None:
-            return self._organ(image, view.outline, place, moved)
+            return self._organ(image, view.outline, place, fit)
         half_slice_mm = self.target.plane.grid.spacing[2] / 2
         beside_mm = 0.0 if view.outline else max(abs(height_mm) - max(half_slice_mm + 1, 0.8 * view.radius_mm), 0)
         if view.template is None or beside_mm > 2 * PATCH.beside_mm:
@@ -85,7 +108,7 @@ class Probe:
         seen = self._patch(image, view, place, held, height_mm, in_plane=not beside_mm)
         if beside_mm:
             return Observation(INFERRED, seen.shift, seen.weight * math.exp(-0.5 * (beside_mm / PATCH.beside_mm) ** 2))
-        return self._lesion(image, view.outline, place, seen) if view.outline and seen.status == MEASURED else seen
+        return self._lesion(image, view.outline, place, seen, fit) if view.outline and seen.status == MEASURED else seen
 
     def _contrast(self, peak: Peak, template: Template) -> float:
         """As a share of what it should be. Before any frame has shown the target, that is known only roughly."""
@@ -105,13 +128,14 @@ class Probe:
     ) -> tuple[Peak, float, bool]:
         """The likeliest peak, the NCC at ``place``, and whether a better peak elsewhere had to be passed over."""
         best = template.search(image, *place, self._near)
+        least = PATCH.good_ncc if view.is_object else PATCH.texture_ncc
         at_place, cost = best.at_start, _mismatch(best.ncc)
         enough = max(median(self._nccs) - PATCH.fall, PATCH.good_ncc) if self._nccs else 1.0
         starts = [(place[0] + held[0], place[1] + held[1])] + [self._last] * (self._last is not None)
         for number, start in enumerate(starts):
             if start and math.dist(start, place) > self._near / 2 and not (number and best.ncc >= enough):
                 peak = template.search(image, *start, self._near)
-                if PATCH.held_cost * _mismatch(peak.ncc) < cost:
+                if PATCH.held_cost * _mismatch(peak.ncc) < cost and peak.ncc >= least - PATCH.fall:
                     best, cost = peak, PATCH.held_cost * _mismatch(peak.ncc)
         if not widely or (best.ncc >= enough and self._contrast(best, template) > PATCH.least_contrast):
             return best, at_place, False
@@ -120,7 +144,7 @@ class Probe:
             cost = max(cost, _mismatch(PATCH.lost_ncc))
         contrast = self._contrast(far, template)
         if (
-            far.ncc < PATCH.good_ncc
+            far.ncc < least
             or PATCH.far_cost * _mismatch(far.ncc) > cost
             or not PATCH.least_contrast < contrast < 1 / PATCH.least_contrast
         ):
@@ -138,7 +162,7 @@ class Probe:
         held: tuple[float, float],
         last: tuple[float, float] | None,
     ) -> tuple[Peak, float] | None:
-        """An object's peak, and its NCC at ``place``, if the ``peak`` of the plain NCC was misled by what lies beside it."""
+        """An object's peak, and its NCC at ``place``, if the plain ``peak`` was misled by what lies beside it."""
         if abs(template.step) * self._gain < PATCH.visible_noises * self.target.plane.noise:
             return None
         reach = math.ceil(PATCH.robust_mm / self._pixel_mm) + 1
@@ -234,10 +258,18 @@ class Probe:
         return found
 
     def _lesion(
-        self, image: np.ndarray, outline: Outline, place: tuple[float, float], seen: Observation
+        self, image: np.ndarray, outline: Outline, place: tuple[float, float], seen: Observation, fit: GlobalFit
     ) -> Observation:
-        """A small region keeps its shape, unless its edge has clearly moved."""
+        """A small region deforms as the tissue does that it moves with, unless its edge has clearly moved otherwise."""
         nodes = outline.nodes + np.add(place, seen.shift)
+        together = math.exp(-((math.hypot(*seen.shift) * self._pixel_mm / OUTLINE.agreement_mm) ** 2))
+        if self.target.is_own and self.target.shape and together > _NEGLIGIBLE:
+            outside_mm = self.target.shape.distance.sample(fit.back(outline.nodes + place))
+            stretch = smoother(len(nodes), OUTLINE.lesion_harmonics) @ outside_mm.clip(
+                -PATCH.margin_mm, PATCH.margin_mm
+            )
+            nodes = nodes - together / self._pixel_mm * stretch[:, None] * outward(nodes)
+            nodes += outline.centroid + np.add(place, seen.shift) - polygon_centroid(nodes)[0]
         if not self._like_contrast:
             return seen._replace(outline=outline, nodes=nodes)
         snap = outline.edges.snap(
@@ -245,30 +277,36 @@ class Probe:
         )
         before, after = float(snap.before.mean()), float(snap.after.mean())
         if share := _ramp((before - after) / (after + PATCH.least_mismatch), OUTLINE.least_gain, OUTLINE.full_gain):
-            nodes = nodes + share * (snap.nodes - nodes)
+            nodes = (
+                nodes + share * (smoother(len(nodes), OUTLINE.lesion_harmonics) @ snap.offsets_mm)[:, None] * snap.steps
+            )
             i, j = polygon_centroid(nodes)[0] - outline.centroid - place
             seen = seen._replace(shift=(i, j))
         return seen._replace(outline=outline, nodes=nodes)
 
-    def _organ(
-        self, image: np.ndarray, outline: Outline, place: tuple[float, float], moved: Callable[[np.ndarray], np.ndarray]
-    ) -> Observation:
+    def _organ(self, image: np.ndarray, outline: Outline, place: tuple[float, float], fit: GlobalFit) -> Observation:
         """A large region is carried by its inner tissue, and then moved onto its edge."""
         assert outline.inner is not None
+        assert self.target.shape is not None
         if not self._like_contrast:
             return Observation()
-        start = outline.nodes + outline.carrier @ (moved(outline.inner) - outline.inner_nodes)
+        start = outline.nodes + outline.carrier @ (fit.moved(outline.inner) - outline.inner_nodes)
         snap = outline.edges.snap(
             image, self.target.plane.shades, start, OUTLINE.organ_reach_mm, OUTLINE.organ_pull, OUTLINE.organ_bend
         )
         mismatch = float(snap.after.mean())
         if mismatch > OUTLINE.bad:
             return Observation(LOST if len(self._nccs) >= 3 else INFERRED)
-        nodes = start + _ramp(mismatch, OUTLINE.bad, OUTLINE.good) * (snap.nodes - start)
+        offsets = smoother(len(start), len(start) / 5) @ snap.offsets_mm
+        nodes = start + _ramp(mismatch, OUTLINE.bad, OUTLINE.good) * offsets[:, None] * snap.steps
+        if self.target.is_own:
+            # If the fit of the whole nearly agrees with the edge all round, it is the steadier of the two.
+            outside_mm = self.target.shape.distance.sample(fit.back(nodes))
+            agrees = math.exp(-((np.mean(outside_mm**2) / OUTLINE.agreement_mm**2) ** 2))
+            nodes = nodes - agrees * outside_mm[:, None] * snap.steps
         if is_good := mismatch < OUTLINE.good:
             self._nccs.append(1 - mismatch)
         # Of a solid, the section shows only how far the tissue near the plane is from the fit of the whole.
-        assert self.target.shape is not None
         is_flat = self.target.shape.is_flat
         i, j = polygon_centroid(nodes)[0] - (outline.centroid + place if is_flat else polygon_centroid(start)[0])
         share = 1.0 if is_flat else min(PATCH.shared_mm / self.target.extent_mm, 1.0)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import tomllib
 from dataclasses import dataclass
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +28,7 @@ class RadiusWeights:
     inhaled: float
     beside: float
     turn: float
+    moved_mm2: float
     turn_if_moved: float
     nearby: float
     measured: float
@@ -33,32 +36,9 @@ class RadiusWeights:
     residual: float
 
 
-WITH_MODEL = RadiusWeights(
-    own=1.0,
-    floor_mm2=0.1,
-    voxel=0.05,
-    inhaled=0.003,
-    beside=0.01,
-    turn=1e-4,
-    turn_if_moved=1e-3,
-    nearby=0.3,
-    measured=0.5,
-    match=1.0,
-    residual=0.02,
-)
-IN_PLANE = RadiusWeights(
-    own=1.0,
-    floor_mm2=0.1,
-    voxel=0.05,
-    inhaled=0.003,
-    beside=0.1,
-    turn=1e-4,
-    turn_if_moved=0.0,
-    nearby=0.3,
-    measured=0.3,
-    match=1.0,
-    residual=0.005,
-)
+WEIGHTS_FILE = Path(__file__).with_name("radius_weights.toml")
+WEIGHTS = {name: RadiusWeights(**values) for name, values in tomllib.loads(WEIGHTS_FILE.read_text("utf-8")).items()}
+"""``with_model`` and ``in_plane``."""
 
 
 class ErrorSources(NamedTuple):
@@ -91,6 +71,7 @@ def blind_spots(weights: RadiusWeights, sources: ErrorSources) -> np.ndarray:
     """See ``motion.local.variance``."""
     inhaled = np.square(sources.inhaled_mm)
     floor = weights.floor_mm2 + weights.voxel * np.square(sources.voxel_mm) + weights.inhaled * inhaled
+    floor = floor + weights.moved_mm2 * sources.moved
     terms = (
         weights.own,
         floor,

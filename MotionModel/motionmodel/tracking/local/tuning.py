@@ -22,6 +22,7 @@ class PatchTuning:
     shared_mm: float = 12.0  # The same for one target's residual and another target.
     least_ncc: float = 0.55
     good_ncc: float = 0.7  # For a match to count as measured, and for a far one to be taken.
+    texture_ncc: float = 0.87  # The same for a far match of mere texture, which has many likenesses.
     lost_ncc: float = 0.45
     fall: float = 0.06  # Below the usual NCC, at which the search widens.
     least_mismatch: float = 0.02
@@ -57,18 +58,20 @@ class OutlineTuning:
     node_spacing_mm: float = 3.0
     least_nodes: int = 16
     most_nodes: int = 160
-    inner_mm: float = 14.0  # An organ's outline is carried by tissue this far inside, clear of what it slides along.
+    inner_mm: float = 10.0  # An organ's outline is carried by tissue this far inside, clear of what it slides along.
     inner_points: int = 30
-    affine_mm: float = 30.0
+    affine_mm: float = 20.0
     organ_reach_mm: int = 10
-    organ_swap: float = 0.15
-    organ_pull: float = 0.002  # For each mm², as are the other pull and both bends.
-    organ_bend: float = 0.05
+    organ_swap: float = 0.1
+    organ_pull: float = 0.001  # For each mm², as are the other pull and both bends.
+    organ_bend: float = 0.02
+    agreement_mm: float = 1.5  # RMS, between the edge and the fit of the whole, for the fit to prevail.
+    lesion_harmonics: float = 4.0
     lesion_reach_mm: int = 5
-    lesion_pull: float = 0.004
-    lesion_bend: float = 0.04
+    lesion_pull: float = 0.001
+    lesion_bend: float = 0.015
     least_gain: float = 0.3  # The fall in mismatch, over what is left, at which a lesion's shape begins to change.
-    full_gain: float = 1.0
+    full_gain: float = 0.9
     good: float = 0.6
     bad: float = 0.95
 

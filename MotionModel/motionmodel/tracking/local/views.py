@@ -190,6 +190,7 @@ class TargetImage:
     ) -> None:
         self.plane, self.shades, self.node_count, self._image = plane, shades, node_count, image
         self.noise = plane.noise * shades.span / plane.shades.span
+        self.is_own = there is None
         self.to_reference: PointMap = there or (lambda points: points)
         self.steps = np.vstack([grid.affine[:3, :2].T, grid.normal])
         self.shape, self.extent_mm = None, _LANDMARK_PATCH_MM
