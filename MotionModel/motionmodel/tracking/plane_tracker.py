@@ -10,7 +10,7 @@ from motionmodel.imaging import Frame, Grid
 from motionmodel.matching.agreement import Agreement
 from motionmodel.matching.lattice import LatticeScale, LatticeStep, pooled_agreement
 from motionmodel.matching.surround import Surround, find_surround
-from motionmodel.tracking.tuning import IN_PLANE
+from motionmodel.tracking.tuning import IN_PLANE, Detail
 from motionmodel.tracking.verdict import Verdict, best_match, chance_match
 
 
@@ -124,15 +124,21 @@ class PlaneTracker:
         self._key_frames.learn(thumbnail, likeness, fit.nodes)
         self.velocity = (fit.nodes - self.nodes) / np.float32(max(frame.time_s - self.time_s, 0.05))
         self.nodes, self.deviations, self.time_s = fit.nodes, _deviations(fit), frame.time_s
+        if fit.agreement.match < IN_PLANE.least_fine_match and self._detail is not IN_PLANE.details[-1]:
+            self._use(IN_PLANE.details[-1])
+            self._set_reference(self._blended)
         return True, fit.agreement.match
 
     def _choose_detail(self, pixels: np.ndarray) -> None:
         """Compare the finest detail that stands above the noise, since broad edges reach across a sliding surface."""
         for detail in IN_PLANE.details:
-            self._fine.level.keep_detail(detail.window_pixels * self._fine.spacing_mm)
-            self._fine.stiffness, self._fine.stride = detail.stiffness, detail.stride
+            self._use(detail)
             if best_match(pixels, self._fine.level) >= detail.least_match:
                 return
+
+    def _use(self, detail: Detail) -> None:
+        self._detail, self._fine.stiffness, self._fine.stride = detail, detail.stiffness, detail.stride
+        self._fine.level.keep_detail(detail.window_pixels * self._fine.spacing_mm)
 
     def _set_reference(self, surround: Surround | None) -> None:
         self._blended, kept = surround, self._kept

@@ -124,6 +124,7 @@ class InPlaneTuning:
     finest_mm: float = 1.3
     most_pixels: int = 26_000
     details: tuple[Detail, ...] = (Detail(0.95, 1.5, 0.007, 0.8), Detail(0.8, 3.0, 0.014), Detail(0.0, 6.0, 0.014))
+    least_fine_match: float = 0.7  # Below it, fine detail is leaving the plane, and the last of those is used.
     stiffness: float = 0.014  # Between neighbouring nodes, against squared slopes of the normalised image per mm².
     middle_stiffness: float = 0.0085
     stride_per_misfit: float = 2  # Noise in the slopes makes a Gauss-Newton step too short.
