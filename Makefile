@@ -18,7 +18,7 @@ define system_packages
 	fi
 endef
 
-.PHONY: demo test lint benchmark figures test-desktop test-slicer-5.10
+.PHONY: demo test lint benchmark figures test-desktop test-windows test-slicer-5.10
 
 demo: $(VENV)/.viewer
 	$(BIN)/motionmodel demo
@@ -31,6 +31,11 @@ test: lint
 test-desktop:
 	$(call system_packages,xvfb xdotool)
 	$(PYTHON) -m Testing.desktop "$(SLICER)" $(ONLY)
+
+# The core's and the worker's tests on Windows's Python, under Wine. It needs micromamba, for conda-forge's Python.
+test-windows:
+	$(call system_packages,wine wine64)
+	$(PYTHON) Testing/windows/run.py
 
 lint: $(VENV)/.test
 	$(BIN)/ruff check .
