@@ -13,6 +13,10 @@ class MotionTrackWidget(entry.EntryWidget):
     pass
 
 
+class MotionTrackFileDialog(entry.DropTarget):
+    pass
+
+
 class MotionTrackLogic(entry.EntryLogic):
     pass
 

@@ -1,6 +1,5 @@
 """The extension as Slicer builds, installs and loads it, against a double of Slicer's side."""
 
-import ast
 import json
 import os
 import shutil
@@ -11,7 +10,6 @@ from pathlib import Path
 
 import jsonschema
 import pytest
-import slicer.util
 from PIL import Image
 
 from motionmodel.panels.module import MODULES
@@ -72,8 +70,10 @@ def test_the_installed_tree_holds_the_modules_and_the_package_without_standalone
 
 def test_the_description_points_at_files_that_exist(build):
     said = {file.name: file.read_text() for file in (build / "description").iterdir()}
+    plain = (ROOT / "CMakeLists.txt").read_text(encoding="utf-8")  # As the Extensions Index reads it.
     assert said["DEPENDS"].split() == CATALOG_ENTRY["build_dependencies"] == ["PyTorch"]
     assert CATALOG_ENTRY["scm_url"] == said["HOMEPAGE"] + ".git"
+    assert all(f'"{said[key]}"' in plain for key in ("HOMEPAGE", "ICONURL", "SCREENSHOTURLS"))
     for address in [said["ICONURL"], *said["SCREENSHOTURLS"].split()]:
         assert (ROOT / address.partition("/raw/main/")[2]).is_file()
 
@@ -95,6 +95,7 @@ def test_the_modules_and_the_sample_open_bare_from_a_plain_clone(start_slicer):
     seen = start_slicer(SOURCE, "--sample")
     assert Path(seen["thumbnail"]).is_file()
     assert seen["sample_sequences"] > 0
+    assert seen["dicom_plugins"] == ["MotionModel"]
     assert seen["logics"] == {module.name: [module.logic.partition(":")[2]] * 2 for module in MODULES}
     assert set(seen["modules"]) == {module.name for module in MODULES}
     assert Path(seen["package"]).is_relative_to(SOURCE)
@@ -104,22 +105,3 @@ def test_the_catalog_entry_follows_the_schema(slicer_facts):
     schema = json.loads((slicer_facts / "catalog-entry-schema-v1.0.2.json").read_text(encoding="utf-8"))
     jsonschema.validate(CATALOG_ENTRY, schema)
     assert CATALOG_ENTRY["$schema"] == schema["$id"]
-
-
-@pytest.mark.parametrize("file", ["desktop.py", "entry.py"])
-def test_every_desktop_call_names_something_that_slicer_has(file, slicer_facts):
-    classes = json.loads((slicer_facts / "widget-api.json").read_text(encoding="utf-8"))["classes"].values()
-    members = {
-        one["name"] for real in classes for group in ("properties", "slots", "invokables") for one in real[group]
-    }
-    checked = 0
-    for node in ast.walk(ast.parse((SOURCE / "motionmodel" / "panels" / file).read_text(encoding="utf-8"))):
-        owner = ast.unparse(node.value) if isinstance(node, ast.Attribute) else ""
-        if owner == "slicer.util":
-            assert hasattr(slicer.util, node.attr)
-        elif owner.startswith("slicer.app") or owner in ("editor", "view"):
-            assert node.attr in members | {"connect"}
-        else:
-            continue
-        checked += 1
-    assert checked

@@ -6,13 +6,13 @@ import sys
 import tempfile
 import tomllib
 import zipfile
+from contextlib import nullcontext
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
-from motionmodel.errors import InputError
-from motionmodel.panels import packages
+from motionmodel.panels import desktop, packages
 from motionmodel.panels.desktop import DesktopHost
 from motionmodel.panels.first_run import SetUpLine, ensure_installed
 from motionmodel.panels.host import Host
@@ -76,6 +76,7 @@ def host(tmp_path, monkeypatch):
     monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)
     monkeypatch.setattr(SetUpLine, "device", "CPU")
     monkeypatch.setattr(packages, "REQUIREMENTS", {"needy": "needy>=1", "torch": "torch>=2.2"})
+    monkeypatch.setattr(packages, "has_torch_extension", lambda: True)
     find = packages.importlib.util.find_spec
     monkeypatch.setattr(packages.importlib.util, "find_spec", lambda name: find(name.replace("torch", "pretend_torch")))
     return host
@@ -145,6 +146,7 @@ def test_the_pytorch_extension_installs_torch_without_importing_it_here(monkeypa
             asked.append(torch)
 
     asked = []
+    monkeypatch.setattr(desktop, "_one_dialog", nullcontext)
     monkeypatch.delitem(sys.modules, "torch", raising=False)
     monkeypatch.setitem(sys.modules, "PyTorchUtils", SimpleNamespace(PyTorchUtilsLogic=Logic))
     DesktopHost().install_torch(">=2.2")
@@ -152,9 +154,14 @@ def test_the_pytorch_extension_installs_torch_without_importing_it_here(monkeypa
     assert "torch" not in sys.modules
 
 
-def test_a_missing_pytorch_extension_is_named():
-    with pytest.raises(InputError, match="Extensions Manager"):
-        DesktopHost().install_torch(">=2.2")
+def test_without_the_pytorch_extension_pips_torch_is_offered_and_comes_with_the_rest(host, monkeypatch):
+    monkeypatch.setattr(packages, "has_torch_extension", lambda: False)
+    monkeypatch.setitem(packages.REQUIREMENTS, "torch", "pretend_torch>=2.2")
+    host.offer("needy")
+    host.offer("pretend_torch", "2.2")
+    assert ensure_installed(host), host.errors
+    assert host.steps == ["pip"]
+    assert "Extensions Manager" in host.questions[0]
 
 
 def test_the_first_run_knows_every_dependency_that_slicer_lacks():

@@ -1,19 +1,25 @@
-"""Every call that only desktop Slicer has. Each follows the part of Slicer's source that its comment names."""
+"""Calls that only desktop Slicer has. Each follows the part of Slicer's source that its comment names."""
 
+import importlib.util
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import ctk
 import numpy as np
+import qt
 import slicer
 import vtk
 from vtkmodules.util.numpy_support import vtk_to_numpy
 
-from motionmodel.errors import InputError
 from motionmodel.panels.host import Host
 from motionmodel.scene.annotations.editor import prepare_editor
+from motionmodel.translation import tr as _
+
+_NO_BAR = "MotionModel.NoBar"
+_PANEL_WIDTH_IN_LINES = 23
 
 
 class DesktopHost(Host):
@@ -42,23 +48,21 @@ class DesktopHost(Host):
 
     def install_packages(self, pip_arguments: Sequence[str]) -> None:
         # Base/Python/slicer/util.py. Unlike slicer.packaging, this is in 5.10 too.
-        slicer.util.pip_install(list(pip_arguments))
+        with _one_dialog():
+            slicer.util.pip_install(list(pip_arguments))
 
     def install_torch(self, version_requirement: str) -> None:
         # PyTorchUtils/PyTorchUtils.py in the PyTorch extension
-        try:
-            import PyTorchUtils
-        except ModuleNotFoundError as error:
-            raise InputError(
-                "The PyTorch extension is missing. Install it in the Extensions Manager, restart Slicer and try again."
-            ) from error
+        import PyTorchUtils
+
         # installTorch ends by importing torch. That import is made to fail, to keep torch out of this process.
         refusal = _TorchRefusal()
         sys.meta_path.insert(0, refusal)
         try:
-            PyTorchUtils.PyTorchUtilsLogic().installTorch(
-                askConfirmation=False, torchVersionRequirement=version_requirement
-            )
+            with _one_dialog():
+                PyTorchUtils.PyTorchUtilsLogic().installTorch(
+                    askConfirmation=False, torchVersionRequirement=version_requirement
+                )
         except ModuleNotFoundError as error:
             if error.name != "torch":
                 raise
@@ -67,6 +71,29 @@ class DesktopHost(Host):
 
     def packages_folder(self) -> Path:
         return Path(slicer.app.extensionsInstallPath, "MotionModel-worker")
+
+    def panel_of(self, name: str) -> Any:
+        """Switch to one of our modules, and give its panel."""
+        self.select_module(name)
+        return slicer.util.getModuleWidget(name).opened.panel
+
+
+@contextmanager
+def _one_dialog() -> Iterator[None]:
+    """Slicer handles events while pip runs, so a dialog must stop a second installation. From 5.12 it has its own."""
+    if importlib.util.find_spec("slicer.packaging") is not None:
+        yield
+        return
+    dialog = slicer.util.createProgressDialog(
+        windowTitle="MotionModel", labelText=_("Installing Python packages…"), maximum=0
+    )
+    dialog.setCancelButton(None)
+    slicer.app.processEvents()
+    try:
+        yield
+    finally:
+        dialog.close()
+        dialog.deleteLater()
 
 
 class _TorchRefusal:
@@ -78,6 +105,60 @@ class _TorchRefusal:
 def when_started(action: Callable[[], None]) -> None:
     """Run ``action`` once Slicer has loaded all its modules."""
     slicer.app.connect("startupCompleted()", action)
+
+
+def when_idle(action: Callable[[], None]) -> None:
+    """Run ``action`` once Slicer has closed its dialogs, such as that of the DICOM browser's progress."""
+
+    def attempt() -> None:
+        if qt.QApplication.activeModalWidget() is None:
+            action()
+        else:
+            qt.QTimer.singleShot(100, attempt)
+
+    qt.QTimer.singleShot(0, attempt)
+
+
+def drop_bars_of_marked_views() -> None:
+    """From now on, a view loses its bar when its node is given the attribute ``MotionModel.NoBar``.
+
+    Three bars abreast are wider than a laptop, and a bar's slider moves a new view off an image of one slice.
+    """
+    # Libs/MRML/Widgets/qMRMLSliceControllerWidget.cxx
+    scene = slicer.mrmlScene
+
+    def drop_bar(node: Any, event: str = "") -> None:
+        if node.GetAttribute(_NO_BAR) and (frame := slicer.app.layoutManager().viewWidget(node)) is not None:
+            for bar in frame.findChildren("qMRMLViewControllerBar"):
+                bar.hide()
+            if node.IsA("vtkMRMLSliceNode"):
+                frame.sliceController().sliceOffsetSlider().blockSignals(True)
+            node.RemoveObserver(tags.pop(node.GetID()))
+
+    @vtk.calldata_type(vtk.VTK_OBJECT)
+    def watch(caller: Any, event: str, node: Any) -> None:
+        if node.IsA("vtkMRMLAbstractViewNode"):
+            tags[node.GetID()] = node.AddObserver(vtk.vtkCommand.ModifiedEvent, drop_bar)
+
+    tags: dict[str, int] = {}
+    if slicer.app.layoutManager() is not None:
+        scene.AddObserver(scene.NodeAddedEvent, watch)
+
+
+def keep_narrow(panel: Any) -> None:
+    """Let a panel be as narrow as its controls allow. Slicer would give it the width that its longest text prefers."""
+    # Base/QTGUI/qSlicerModulePanel.cxx
+    panel.setSizePolicy(qt.QSizePolicy.Ignored, qt.QSizePolicy.Preferred)
+    panel.layout().setSizeConstraint(qt.QLayout.SetMinimumSize)
+    panel.layout().addStrut(_PANEL_WIDTH_IN_LINES * panel.fontMetrics().height())
+
+
+def collapse_data_probe(collapsed: bool) -> bool:
+    """Open, it takes a quarter of the panel's height on a laptop. Returns whether it was collapsed."""
+    # Base/Python/slicer/util.py, setDataProbeVisible
+    probe = slicer.util.findChild(slicer.util.mainWindow(), "DataProbeCollapsibleWidget")
+    was, probe.collapsed = probe.collapsed, collapsed
+    return was
 
 
 def add_sample(name: str, thumbnail: Path, make: Callable[[], None]) -> None:

@@ -3,6 +3,7 @@
 import functools
 import logging
 import pkgutil
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +13,14 @@ from slicer.ScriptedLoadableModule import (
     ScriptedLoadableModuleWidget,
 )
 
-from motionmodel.panels.desktop import DesktopHost, add_sample, when_started
+from motionmodel.panels import desktop
+from motionmodel.panels.desktop import DesktopHost
+from motionmodel.panels.dropping import module_for
 from motionmodel.panels.module import ACKNOWLEDGEMENT, OpenModule, module_named
 from motionmodel.panels.tasks import TaskRunner
+from motionmodel.scene.logic.tasks import InThread, Task
 from motionmodel.scene.restore import restore_saved_results
+from motionmodel.translation import tr as _
 
 
 class ModuleEntry(ScriptedLoadableModule):
@@ -31,24 +36,58 @@ class ModuleEntry(ScriptedLoadableModule):
 
 
 class MainEntry(ModuleEntry):
-    """The entry that also puts the phantom patient in Sample Data, and lets a reopened scene play at once."""
+    """The entry that also joins the rest of Slicer: Sample Data, the DICOM browser and reopened scenes."""
 
     def __init__(self, parent: Any) -> None:
         ModuleEntry.__init__(self, parent)
-        thumbnail = Path(self.resourcePath("Icons/PhantomPatient.png"))
-        when_started(lambda: add_sample("Phantom patient", thumbnail, self._load_sample))
-        when_started(restore_saved_results)
+        # The later a module is set up, the earlier Slicer lists it for dropped files.
+        parent.dependencies = [*parent.dependencies, "DICOM"]
+        desktop.when_started(self._join_slicer)
         # Slicer keeps debug messages (Base/Python/slicer/slicerqt.py), and numba gives thousands as it compiles.
         logging.getLogger("numba").setLevel(logging.WARNING)
 
-    def _load_sample(self) -> None:
-        from motionmodel.scene.sample import load_phantom_patient
+    def _join_slicer(self) -> None:
+        from motionmodel.panels.dicom_plugin import MotionDicomPlugin
 
-        host = DesktopHost()
-        with host.showing_errors(), slicer.util.WaitCursor():
-            # The panel is opened first, so that it sees the patient arrive.
-            host.select_module(self.moduleName)
-            load_phantom_patient()
+        slicer.modules.dicomPlugins["MotionModel"] = MotionDicomPlugin
+        desktop.add_sample("Phantom patient", Path(self.resourcePath("Icons/PhantomPatient.png")), self._load_sample)
+        desktop.drop_bars_of_marked_views()
+        restore_saved_results()
+
+    def _load_sample(self) -> None:
+        from motionmodel.scene.sample import add_patient, sample_patient
+
+        def loading() -> Task:
+            add_patient((yield InThread(_("Making the phantom"), lambda progress: sample_patient(progress=progress))))
+
+        with (host := DesktopHost()).showing_errors():
+            # A script that asks Sample Data for the patient expects to have it afterwards.
+            host.panel_of(self.moduleName).tasks.run(loading())
+
+
+class DropTarget:
+    """Offers to open dropped models, results and traces. See Base/QTGUI/qSlicerScriptedFileDialog.cxx."""
+
+    def __init__(self, dialog: Any) -> None:
+        self._dialog = dialog
+        dialog.fileType, dialog.description = "MotionModelFiles", _("Open in MotionModel")
+        dialog.action = slicer.qSlicerFileDialog.Read
+
+    def isMimeDataAccepted(self) -> None:
+        self._dialog.acceptMimeData(module_for(self._paths()) is not None)
+
+    def dropEvent(self) -> None:
+        paths = self._paths()
+
+        def open_files() -> None:
+            with (host := DesktopHost()).showing_errors():
+                host.panel_of(module_for(paths) or "MotionTrack").open_files(paths)
+
+        # Later, since the program that the files were dragged from waits for this call to end.
+        desktop.when_idle(open_files)
+
+    def _paths(self) -> list[Path]:
+        return [Path(url.toLocalFile()) for url in self._dialog.mimeData().urls() if url.isLocalFile()]
 
 
 class EntryWidget(ScriptedLoadableModuleWidget):
@@ -57,15 +96,32 @@ class EntryWidget(ScriptedLoadableModuleWidget):
         self.opened = OpenModule(module_named(self.moduleName), DesktopHost())
         self.logic = self.opened.panel.logic  # Where slicer.util.getModuleLogic looks.
         self.layout.addWidget(self.opened.widget)
+        desktop.keep_narrow(self.opened.widget)
+        self._probe_was_collapsed: bool | None = None
+        if self.parent.isEntered:  # After Reload, Slicer does not enter the module again.
+            self.enter()
 
     def enter(self) -> None:
+        self._probe_was_collapsed = desktop.collapse_data_probe(True)
         self.opened.enter()
 
     def exit(self) -> None:
-        self.opened.exit()
+        if self._probe_was_collapsed is not None:
+            self.opened.exit()
+            desktop.collapse_data_probe(self._probe_was_collapsed)
+            self._probe_was_collapsed = None
 
     def cleanup(self) -> None:
+        self.exit()
         self.opened.cleanup()
+
+    def onReload(self) -> None:
+        """Slicer reads only the entry file again, so forget the panel's package and the logic's file as well."""
+        module = module_named(self.moduleName)
+        package, logic = module.panel.rpartition(".")[0], module.logic.partition(":")[0]
+        for name in [name for name in sys.modules if name == logic or f"{name}.".startswith(f"{package}.")]:
+            del sys.modules[name]
+        ScriptedLoadableModuleWidget.onReload(self)
 
 
 @functools.cache
@@ -84,7 +140,7 @@ class EntryLogic:
 class SelfTest:
     """Mixed into an entry file's test class. It is no test case itself, or unittest would run it with no module."""
 
-    def runTest(self, **_: Any) -> None:
+    def runTest(self, **options: Any) -> None:
         slicer.mrmlScene.Clear(False)
         module = module_named(type(self).__name__.removesuffix("Test"))
         pkgutil.resolve_name(module.self_test)(DesktopHost())

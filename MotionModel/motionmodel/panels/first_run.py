@@ -4,14 +4,13 @@ import re
 from concurrent.futures import Future
 from typing import ClassVar
 
-import qt
-
 from motionmodel import workflows
 from motionmodel.errors import InputError
 from motionmodel.panels import controls, packages
 from motionmodel.panels.host import Host
 from motionmodel.panels.jobs import Worker
 from motionmodel.panels.remedies import worded
+from motionmodel.translation import tr as _
 
 
 def ensure_installed(host: Host) -> bool:
@@ -20,35 +19,25 @@ def ensure_installed(host: Host) -> bool:
     if not absent:
         return True
     names = ", ".join(re.split("[<>=]", requirement)[0] for requirement in absent)
-    size = " PyTorch is up to 3 GB, and takes some minutes." if packages.REQUIREMENTS["torch"] in absent else ""
-    if not host.confirm(
-        f"MotionModel needs to download these Python packages once: {names}.{size} "
-        "Slicer's own packages stay as they are.\n\nInstall them now?"
-    ):
+    question = [_("MotionModel needs to download these Python packages once: {names}.").format(names=names)]
+    if packages.REQUIREMENTS["torch"] in absent:
+        question.append(_("PyTorch is up to 3 GB, and takes some minutes."))
+    question.append(_("Slicer's own packages stay as they are."))
+    paragraphs = [" ".join(question), _("Install them now?")]
+    if packages.REQUIREMENTS["torch"] in absent and not packages.has_torch_extension():
+        advice = _(
+            "This installs pip's usual PyTorch, which on Windows uses no graphics card. For the build that suits "
+            "yours, cancel, and first install the PyTorch extension in the Extensions Manager."
+        )
+        paragraphs.insert(1, advice)
+    if not host.confirm("\n\n".join(paragraphs)):
         return False
     with host.showing_errors():
-        _install_behind_dialog(host)
+        packages.install(host)
         for line in SetUpLine.shown:
             line.refresh()
         return True
     return False
-
-
-def _install_behind_dialog(host: Host) -> None:
-    # Slicer keeps handling events while pip runs, so the dialog also stops a second installation from starting.
-    dialog = qt.QProgressDialog(host.main_window())
-    dialog.windowTitle = "MotionModel"
-    dialog.labelText = "Installing Python packages…"
-    dialog.setCancelButton(None)
-    dialog.setRange(0, 0)
-    dialog.setModal(True)
-    dialog.show()
-    qt.QApplication.processEvents()
-    try:
-        packages.install(host)
-    finally:
-        dialog.close()
-        dialog.deleteLater()
 
 
 class SetUpLine:
@@ -65,7 +54,8 @@ class SetUpLine:
         self._host, self._worker = host, worker
         self._job: Future | None = None
         self.label = controls.label()
-        self.install_button = controls.button("Install…", "Download what jobs need.", self._install)
+        self.install_button = controls.button(_("Install…"), _("Download what jobs need."), self._install)
+        self.install_button.hide()
         self.widget = controls.row(self.label, self.install_button, stretch=0)
         self.shown.append(self)
 
@@ -73,11 +63,11 @@ class SetUpLine:
         ready = not packages.missing(self._host)
         self.install_button.visible = not ready
         if not ready:
-            self.label.text = "Some Python packages must be installed before the first job."
+            self.label.text = _("Some Python packages must be installed before the first job.")
         elif self.device is not None:
-            self.label.text = f"Device: {self.device}"
+            self.label.text = _("Device: {name}").format(name=self.device)
         elif self._job is None:
-            self.label.text = "Device: checking…"
+            self.label.text = _("Device: checking…")
             self._job = self._worker.submit(workflows.device, workflows.DeviceRequest())
             self._job.add_done_callback(self._answered)
 
@@ -92,5 +82,7 @@ class SetUpLine:
         if error is None:
             SetUpLine.device = job.result().description
             self.refresh()
+        elif isinstance(error, InputError):
+            self.label.text = _("Jobs cannot run. {cause}").format(cause=worded(error))
         else:
-            self.label.text = f"Jobs cannot run. {worded(error)}" if isinstance(error, InputError) else ""
+            self.label.text = ""

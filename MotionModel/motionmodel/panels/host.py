@@ -30,7 +30,7 @@ class Host(Protocol):
         """Run ``pip install``, or raise."""
 
     def install_torch(self, version_requirement: str) -> None:
-        """Install the build of torch that suits this computer, or raise."""
+        """Have the PyTorch extension install the build of torch that suits this computer, or raise."""
 
     def packages_folder(self) -> Path:
         """Where packages for the worker alone are kept."""
@@ -45,6 +45,9 @@ class Host(Protocol):
 
     def show_error(self, message: str) -> None:
         self._ask(qt.QMessageBox.Critical, message, qt.QMessageBox.Ok)
+
+    def show_note(self, message: str) -> None:
+        self._ask(qt.QMessageBox.Information, message, qt.QMessageBox.Ok)
 
     def confirm(self, question: str) -> bool:
         return self._ask(qt.QMessageBox.Question, question, qt.QMessageBox.Ok | qt.QMessageBox.Cancel)

@@ -20,7 +20,7 @@ class Panel(Protocol):
     widget: Any
     logic: Any
     tasks: Any
-    """Its ``TaskBar``, if its module runs jobs."""
+    """Its ``TaskBar``, or a plain ``TaskRunner`` if its module runs no jobs."""
 
     def enter(self) -> None:
         """The user has switched to this module."""
@@ -32,7 +32,7 @@ class Panel(Protocol):
         """The application is closing: end jobs and timers, and remove observers."""
 
     def open_files(self, paths: Sequence[Path]) -> None:
-        """Load files named on the command line or in the File menu. Only the first of `MODULES` needs this."""
+        """Load files that were dropped, or named on the command line. Motion Lessons does not need this."""
 
 
 @dataclass(frozen=True)

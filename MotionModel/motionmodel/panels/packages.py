@@ -14,6 +14,7 @@ from pathlib import Path
 
 from motionmodel.errors import InputError
 from motionmodel.panels.host import Host
+from motionmodel.translation import tr as _
 
 REQUIREMENTS = {
     "safetensors": "safetensors>=0.4",
@@ -62,9 +63,15 @@ def missing_from_slicer() -> list[str]:
     return [REQUIREMENTS[name] for name in shared if importlib.util.find_spec(name) is None]
 
 
+def has_torch_extension() -> bool:
+    """Whether Slicer's PyTorch extension is there, to choose the build of torch. Otherwise pip does."""
+    return importlib.util.find_spec("PyTorchUtils") is not None
+
+
 def install(host: Host) -> None:
     """Install what is missing. The first step that fails stops the rest, with pip's reason in an `InputError`."""
-    wanted, torch = missing_from_slicer(), REQUIREMENTS["torch"]
+    wanted = missing_from_slicer()
+    torch = REQUIREMENTS["torch"] if has_torch_extension() else ""
     with tempfile.TemporaryDirectory() as name:
         log = Path(name, "pip.log")
         try:
@@ -77,12 +84,14 @@ def install(host: Host) -> None:
                 with _environment(PIP_LOG=str(log), **_WHEELS):
                     host.install_packages(["--target", str(host.packages_folder()), *_private().values()])
         except subprocess.CalledProcessError as error:
-            raise InputError(
-                f"The installation failed, and Slicer's own packages are unchanged.\n\n{_cause(log, error)}\n\n"
+            failure = _(
+                "The installation failed, and Slicer's own packages are unchanged.\n\n{cause}\n\n"
                 "Check the internet connection and the free disk space, then try again."
-            ) from error
+            )
+            raise InputError(failure.format(cause=_cause(log, error))) from error
     if absent := missing(host):
-        raise InputError(f"The installation ended without {', '.join(absent)}. Restart Slicer and try again.")
+        failure = _("The installation ended without {names}. Restart Slicer and try again.")
+        raise InputError(failure.format(names=", ".join(absent)))
 
 
 @contextmanager

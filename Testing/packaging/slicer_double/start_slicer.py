@@ -33,7 +33,7 @@ class ScriptedLoadableModule:
 
 class ScriptedLoadableModuleWidget:
     def __init__(self, parent):
-        self.parent, self.layout = parent, parent.layout()
+        self.parent, self.layout = SimpleNamespace(isEntered=False, widget=parent), parent.layout()
         self.moduleName = type(self).__name__.removesuffix("Widget")
 
     def setup(self):
@@ -61,6 +61,9 @@ def start_desktop(when_started, samples):
     slicer.app.connect = lambda signature, slot: when_started.append(slot)
     slicer.app.topLevelWidgets = tuple
     slicer.util.selectModule = lambda name: None
+    slicer.util.findChild = lambda window, name: SimpleNamespace(collapsed=False)
+    slicer.modules.dicomPlugins = {}
+    sys.modules["DICOMLib"] = SimpleNamespace(DICOMPlugin=object, DICOMLoadable=SimpleNamespace)
     sys.modules["slicer.ScriptedLoadableModule"] = SimpleNamespace(
         ScriptedLoadableModule=ScriptedLoadableModule,
         ScriptedLoadableModuleWidget=ScriptedLoadableModuleWidget,
@@ -94,6 +97,8 @@ def main():
     for action in when_started:
         action()
     widgets = {name: open_module(entry) for name, entry in entries.items()}
+    slicer.util.getModuleWidget = widgets.get
+    seen["dicom_plugins"] = list(slicer.modules.dicomPlugins)
     seen["offers"] = {name: one.opened.set_up.label.text for name, one in widgets.items() if one.opened.set_up}
     seen["logics"] = {
         name: [type(getattr(entries[name], f"{name}Logic")()).__name__, type(widget.logic).__name__]

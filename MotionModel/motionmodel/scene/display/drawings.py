@@ -85,7 +85,8 @@ class ChartNodes:
         curves = list(chart.curves)
         if chart.cursor is not None:
             curves.append(Curve("", BLACK, (chart.cursor, chart.cursor), chart.y_range))
-        curves += [Curve("", BLACK, (), ())] * (len(self.series) - len(curves))
+        # Without any series, the desktop's plot view is black.
+        curves += [Curve("", BLACK, (), ())] * (max(len(self.series), 1) - len(curves))
         while len(self.series) < len(curves):
             self.series.append(add_series(self._nodes, self.chart, self._nodes.add("Table", "Chart's curve"), "y"))
         for series, curve in zip(self.series, curves, strict=True):

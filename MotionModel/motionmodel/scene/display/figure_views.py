@@ -1,14 +1,17 @@
 """Views of our own that show plain figures, so that the user's views and nodes stay as they are."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import slicer
+import slicer.util
 from numpy.typing import ArrayLike
 
 from motionmodel.imaging import Grid, Volume
 from motionmodel.imaging.figures import Picture, Showing
 from motionmodel.scene.display import views
+from motionmodel.scene.display.captions import Caption
 from motionmodel.scene.display.drawings import ChartNodes, Sketch, Solids
 from motionmodel.scene.display.layouts import layout_node, split, view
 from motionmodel.scene.nodes.images import fix_grey_window, set_grey_window, set_volume
@@ -37,9 +40,18 @@ def _layout(stage: str, pictures: int, solids: bool) -> int:
     return number
 
 
+def _set_layout(layout: int, maximised: Sequence[Any] = ()) -> None:
+    with slicer.util.NodeModify(node := layout_node()):
+        node.RemoveAllMaximizedViewNodes()
+        node.SetViewArrangement(layout)
+        for view_node in maximised:
+            node.AddMaximizedViewNode(view_node)
+
+
 def _view_node(name: str, kind: str) -> Any:
     node = slicer.mrmlScene.GetSingletonNode(name, f"vtkMRML{kind}Node")
     node.SetSaveWithScene(False)
+    node.SetAttribute("MotionModel.NoBar", "1")
     return node
 
 
@@ -54,9 +66,11 @@ class FigureViews:
         self._name, self._offset = name, np.asarray(offset_mm, float)
         self._nodes, self._aim, self._watching = Transients(), views.SliceAim(), Observations()
         self._own_layout = self._users_layout = 0
+        self._users_maximised: list[Any] = []
         self._planes: dict[str, tuple[Grid, object]] = {}
         self.volumes: dict[str, Any] = {}
         self.sketches: dict[str, Sketch] = {}
+        self.captions: dict[str, Caption] = {}
         self.solids: Solids | None = None
         self.chart: ChartNodes | None = None
 
@@ -76,12 +90,16 @@ class FigureViews:
                 self._show_solids(showing)
             if self.chart is None:
                 self.chart = ChartNodes(self._nodes)
-                _view_node(f"{self._name}Plot", "PlotView").SetPlotChartNodeID(self.chart.chart.GetID())
+                plot = _view_node(f"{self._name}Plot", "PlotView")
+                plot.SetDoPropagatePlotChartSelection(False)
+                plot.SetPlotChartNodeID(self.chart.chart.GetID())
             self.chart.show(showing.chart)
 
     def refit(self) -> None:
         """Fit the pictures to views whose size has changed. Call this now and then."""
         self._aim.refit()
+        for name, (plane, _) in self._planes.items():
+            views.move_slice(name, plane.centre)  # A touch of the mouse wheel would leave the view blank.
 
     def clear(self) -> None:
         """Remove every node, and give the user their layout back unless they have chosen another since."""
@@ -90,9 +108,11 @@ class FigureViews:
         if self._own_layout:
             layout_node().SetSaveWithScene(True)
             if layout_node().GetViewArrangement() == self._own_layout:
-                layout_node().SetViewArrangement(self._users_layout)
+                _set_layout(self._users_layout, self._users_maximised)
+        for caption in self.captions.values():
+            caption.remove()
         self._nodes.remove()
-        self._own_layout, self._planes, self.volumes, self.sketches = 0, {}, {}, {}
+        self._own_layout, self._planes, self.volumes, self.sketches, self.captions = 0, {}, {}, {}, {}
         self.solids = self.chart = None
 
     def _arrange(self, layout: int) -> None:
@@ -103,19 +123,24 @@ class FigureViews:
             # A scene that was saved with our layout would reopen without its views.
             layout_node().SetSaveWithScene(False)
         if (present := layout_node().GetViewArrangement()) != self._own_layout or not self._own_layout:
+            count = layout_node().GetNumberOfMaximizedViewNodes()
             self._users_layout = present
+            self._users_maximised = [layout_node().GetMaximizedViewNode(number) for number in range(count)]
         self._own_layout = layout
         if present != layout:
-            layout_node().SetViewArrangement(layout)
+            _set_layout(layout)
 
     def _show_picture(self, name: str, picture: Picture) -> None:
         slice_node, plane = _view_node(name, "Slice"), self._placed(picture.image.grid)
         if name not in self.volumes:
             views.composite_node(name).SetSaveWithScene(False)
+            views.composite_node(name).SetDoPropagateVolumeSelection(False)  # Or any volume that loads would show.
+            self.captions[name] = Caption(slice_node)
             self.volumes[name], _ = self._nodes.add_shown("ScalarVolume", picture.title)
             self.sketches[name] = Sketch(self._nodes, slice_node, self._offset)
         volume = self.volumes[name]
         set_volume(volume, Volume(picture.image.data, plane))
+        volume.Modified()  # The desktop's views do not hear of voxels that change in place.
         look = picture.title, picture.window
         if name not in self._planes or not self._planes[name][0].matches(plane) or self._planes[name][1] != look:
             self._planes[name] = plane, look
@@ -124,7 +149,7 @@ class FigureViews:
             else:
                 fix_grey_window(volume.GetDisplayNode(), *picture.window)
             volume.SetName(picture.title)
-            slice_node.SetLayoutLabel(picture.title)
+            self.captions[name].show(picture.title)
             self._aim.along(name, plane)
         views.show_volumes(name, volume)
         views.move_slice(name, plane.centre)
