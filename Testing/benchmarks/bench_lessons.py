@@ -33,15 +33,18 @@ def _measure(number):
     panel = LessonsPanel(window.host, number)
     panel.enter()
     panel.start()
+    panel.tasks.wait()
     window.settle()
     found = {"open": time.perf_counter() - wall, "processor": time.process_time() - processor, "moves": []}
     for control in LESSONS[number].controls:
         if isinstance(control, Slider):
             started = time.perf_counter()
             panel.page.editors[control.name].value = control.high
+            panel.tasks.wait()
             window.settle()
             found["moves"].append(1000 * (time.perf_counter() - started))
             panel.page.reset()
+            panel.tasks.wait()
             window.settle()
     print(json.dumps(found))
     panel.cleanup()

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from motionmodel.lessons import LESSONS
-from motionmodel.lessons.lesson import Slider
+from motionmodel.lessons.lesson import Slider, before_vote
 from motionmodel.lessons.patient import liver_patient
 from motionmodel.phantom import INHALE
 
@@ -48,6 +48,21 @@ def test_the_sliders_work_at_both_ends_together_and_stay_on_the_chart(kind):
         assert np.mean((low <= values) & (values <= high)) > 0.9
         seen.append(showing.readings)
     assert seen[0] != seen[1]
+
+
+@pytest.mark.parametrize("kind", LESSONS)
+def test_before_the_vote_there_are_pictures_and_no_figures(kind):
+    showing = before_vote(shown(kind))
+    assert showing.pictures
+    assert not showing.readings
+    assert not showing.chart.curves
+
+
+@pytest.mark.parametrize("kind", [kind for kind in LESSONS if "percent" in kind.starts()])
+def test_the_lungs_are_emptiest_at_50_percent(kind):
+    inhale, exhale = (shown(kind, percent=percent).pictures[-1] for percent in (0, 50))
+    dark = inhale.window[0] + 0.15 * np.ptp(inhale.window)
+    assert (exhale.image.data < dark).sum() < (inhale.image.data < dark).sum()
 
 
 def test_organs_move_as_the_phantom_does():

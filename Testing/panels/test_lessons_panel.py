@@ -42,6 +42,7 @@ def test_a_student_plays_a_lesson_and_answers_its_question(small, mouse, wait_un
     for _ in range(LATENCY):
         panel.next_button.click()
     page, view = panel.page, small.application.views["Lesson1"]
+    panel.tasks.wait()
     small.settle()
     showing = LESSONS[LATENCY]().show(**page.values)
     for outline in showing.pictures[0].drawings:
@@ -50,6 +51,9 @@ def test_a_student_plays_a_lesson_and_answers_its_question(small, mouse, wait_un
         middle = view.pixel_of((inside.min(axis=0) + inside.max(axis=0)) / 2 * RAS)
         assert (pixels.min(axis=0) + pixels.max(axis=0)) / 2 == pytest.approx(middle, abs=4)
 
+    assert "mm" not in page.readings.text
+    page.options[0].click()
+    wait_until(lambda: "mm RMS" in page.readings.text)
     readings = page.readings.text
     page.editors["latency_ms"].value = 0
     wait_until(lambda: page.readings.text != readings)
@@ -61,6 +65,7 @@ def test_a_student_plays_a_lesson_and_answers_its_question(small, mouse, wait_un
     for option, verdict in ((0, "No. About three quarters"), (1, "Right. About three quarters")):
         page.options[option].click()
         page.answer_button.click()
+        panel.tasks.wait()
         assert page.answer.text.startswith(verdict)
 
 
@@ -87,6 +92,7 @@ def test_a_users_nodes_views_and_saved_scene_are_left_alone(small, scene, wait_u
     assert (shown_nodes(scene), views.layout_node().GetViewArrangement()) == (before, layout)
 
     panel.enter()
+    panel.tasks.wait()
     small.application.save_scene(tmp_path / "scene.mrb")
     assert views.layout_node().GetViewArrangement() != layout
     small.application.close_scene()

@@ -14,6 +14,7 @@ from motionmodel.lessons.patient import MRI_WINDOW, close_up, free_breathing, sc
 from motionmodel.phantom import Patient
 from motionmodel.phantom.patient import CINE_NOISE
 from motionmodel.tracking.tracker import Tracker
+from motionmodel.translation import tr as _
 
 _TIMES_S = 0.4 * np.arange(21)
 _MISHAP_S = (3.0, 5.4)
@@ -44,25 +45,30 @@ class _Run:
 
 
 class FailureLesson(Lesson):
-    title = "Uncertainty and failure"
-    introduction = (
-        "With each position the tracker states a radius that should hold the truth 95% of the time, and whether it "
-        f"trusts the frame. Here something goes wrong from {_MISHAP_S[0]:g} to {_MISHAP_S[1]:g} s. You choose what."
-    )
+    title = _("Uncertainty and failure")
+    introduction = _(
+        "With each position the tracker states a radius that should hold the truth 95% of the time, and "
+        "whether it trusts the frame. Here something goes wrong from {start:g} to {end:g} s. You "
+        "choose what."
+    ).format(start=_MISHAP_S[0], end=_MISHAP_S[1])
     steps = (
-        "Add noise until the tracker gives up. What happens to the circle?",
-        "Reset, and try each of the other mishaps, first a little and then a lot.",
-        "Look for a green cross outside the circle, in a frame that is trusted.",
+        _("Add noise until the tracker gives up. What happens to the circle?"),
+        _("Reset, and try each of the other mishaps, first a little and then a lot."),
+        _("Look for a green cross outside the circle, in a frame that is trusted."),
     )
     controls = (
-        Slider("time_s", "Time", 0, 8, 0.4, 4.8, "s", per_second=1.0),
-        Slider("noise", "Noise", 1, 30, 1, 1, "×", "1 is the noise of an ordinary cine."),
-        Slider("lost_percent", "Signal lost", 0, 100, 10, 0, "%", "As when a coil fails, from the front backwards."),
-        Slider("slide_mm", "Sideways slide", 0, 10, 1, 0, "mm", "The patient shifts left, through the filmed slice."),
-        Slider("delay_ms", "Hidden delay", 0, 1000, 100, 0, "ms", "Frames are older than their timestamps say."),
+        Slider("time_s", _("Time"), 0, 8, 0.4, 4.8, "s", per_second=1.0),
+        Slider("noise", _("Noise"), 1, 30, 1, 1, "×", _("1 is the noise of an ordinary cine.")),
+        Slider(
+            "lost_percent", _("Signal lost"), 0, 100, 10, 0, "%", _("As when a coil fails, from the front backwards.")
+        ),
+        Slider(
+            "slide_mm", _("Sideways slide"), 0, 10, 1, 0, "mm", _("The patient shifts left, through the filmed slice.")
+        ),
+        Slider("delay_ms", _("Hidden delay"), 0, 1000, 100, 0, "ms", _("Frames are older than their timestamps say.")),
     )
-    question = "Which of these does the tracker miss, so that it trusts a position that is outside its own radius?"
-    options = ("Twenty times the noise", "The loss of 70% of the image", "A hidden delay of 600 ms")
+    question = _("Which of these does the tracker miss, so that it trusts a position that is outside its own radius?")
+    options = (_("Twenty times the noise"), _("The loss of 70% of the image"), _("A hidden delay of 600 ms"))
 
     def __init__(self) -> None:
         self._scanner = room = scanner()
@@ -90,42 +96,49 @@ class FailureLesson(Lesson):
     def show(self, time_s: float, noise: float, lost_percent: float, slide_mm: float, delay_ms: float) -> Showing:
         run, now = self._run(noise, lost_percent, slide_mm, delay_ms), nearest(time_s, _TIMES_S)
         errors, radii, ok, position = run.errors, run.radii, run.ok, run.positions[now]
-        pictures = [Picture("Filmed", run.images[now], MRI_WINDOW)]
-        for title, plane in zip(("True side", "True front"), self._close_ups, strict=True):
+        pictures = [Picture(_("Filmed"), run.images[now], MRI_WINDOW)]
+        for title, plane in zip((_("True side"), _("True front")), self._close_ups, strict=True):
             stated = np.concatenate(
                 [figures.circle(position, radii[now], plane), figures.crosses(position, plane, 0.6)]
             )
             drawings = [
-                Strokes("True centre", GREEN, figures.crosses(run.truth[now], plane)),
-                Strokes("Stated position and 95% radius", ORANGE, stated),
+                Strokes(_("True centre"), GREEN, figures.crosses(run.truth[now], plane)),
+                Strokes(_("Stated position and 95% radius"), ORANGE, stated),
             ]
             pictures.append(Picture(title, run.patients[now].image(plane, self._breaths[now], 0), MRI_WINDOW, drawings))
         curves = [
-            Curve("Stated 95% radius", ORANGE, _TIMES_S, radii),
-            Curve("True error", GREEN, _TIMES_S, errors),
-            Curve("Untrusted frame", RED, _TIMES_S[~ok], errors[~ok], "crosses"),
+            Curve(_("Stated 95% radius"), ORANGE, _TIMES_S, radii),
+            Curve(_("True error"), GREEN, _TIMES_S, errors),
+            Curve(_("Untrusted frame"), RED, _TIMES_S[~ok], errors[~ok], "crosses"),
             *(Curve("", GREY, (edge, edge), (0, _MOST_SHOWN_MM), "dashes") for edge in _MISHAP_S),
         ]
         return Showing(
             pictures,
-            Chart("Is the tracker honest?", "Time (s)", "mm", (0, 8), (0, _MOST_SHOWN_MM), curves, time_s),
+            Chart(_("Is the tracker honest?"), _("Time (s)"), "mm", (0, 8), (0, _MOST_SHOWN_MM), curves, time_s),
             {
-                "This frame": f"{'trusted' if ok[now] else 'UNTRUSTED'}, {errors[now]:.1f} mm off, "
-                f"radius {radii[now]:.1f} mm",
-                "Untrusted frames": f"{(~ok[_SPOILT]).sum()} of {_SPOILT.sum()} in the mishap",
-                "Wrong, yet trusted": f"{run.unnoticed} of {_SPOILT.sum()}",
+                _("This frame"): _("{verdict}, {error:.1f} mm off, radius {radius:.1f} mm").format(
+                    verdict=_("trusted") if ok[now] else _("UNTRUSTED"), error=errors[now], radius=radii[now]
+                ),
+                _("Untrusted frames"): _("{count} of {total} in the mishap").format(
+                    count=(~ok[_SPOILT]).sum(), total=_SPOILT.sum()
+                ),
+                _("Wrong, yet trusted"): f"{run.unnoticed} of {_SPOILT.sum()}",
             },
         )
 
     def answer(self) -> QuizAnswer:
         runs = [self._run(*mishap) for mishap in ((20, 0, 0, 0), (1, 70, 0, 0), (1, 0, 0, 600))]
         counts = [
-            f"\n{option}: {(~run.ok[_SPOILT]).sum()} caught, {run.unnoticed} missed."
+            _("\n{option}: {count} caught, {unnoticed} missed.").format(
+                option=option, count=(~run.ok[_SPOILT]).sum(), unnoticed=run.unnoticed
+            )
             for option, run in zip(self.options, runs, strict=True)
         ]
         return QuizAnswer(
             int(np.argmax([run.unnoticed for run in runs])),
-            f"Of the {_SPOILT.sum()} frames in the mishap:{''.join(counts)}\nA spoilt image stops matching the model, "
-            "which the tracker notices. A late image is a perfect picture of the wrong moment. The radius covers only "
-            "the errors that the model knows of, so a system's delay has to be measured.",
+            _(
+                "Of the {count} frames in the mishap:{counts}\nA spoilt image stops matching the model, which the "
+                "tracker notices. A late image is a perfect picture of the wrong moment. The radius covers only the "
+                "errors that the model knows of, so a system's delay has to be measured."
+            ).format(count=_SPOILT.sum(), counts="".join(counts)),
         )

@@ -12,6 +12,7 @@ from motionmodel.lessons.lesson import Lesson, QuizAnswer, Slider, nearest, rms
 from motionmodel.lessons.patient import MRI_WINDOW, close_up, free_breathing, liver_patient, true_tumour, tumour_shifts
 from motionmodel.phantom import EXHALE, Breath
 from motionmodel.tracking.traces import forecast_trace
+from motionmodel.translation import tr as _
 
 _TIMES_S = np.arange(0.0, 60.01, 0.2)
 _SHOWN_S = (40.0, 60.0)
@@ -20,24 +21,26 @@ _MOTION_MM = 15.0
 
 
 class LatencyLesson(Lesson):
-    title = "Latency and forecasting"
-    introduction = (
-        "Imaging, computing and moving the beam all take time, so a beam that aims at the last position seen aims at "
-        f"the past. The forecaster has watched this patient for {_SHOWN_S[0]:g} s, and aims ahead."
-    )
+    title = _("Latency and forecasting")
+    introduction = _(
+        "Imaging, computing and moving the beam all take time, so a beam that aims at the last position seen "
+        "aims at the past. The forecaster has watched this patient for {shown_s:g} s, and aims ahead."
+    ).format(shown_s=_SHOWN_S[0])
     steps = (
-        "Press Play. When in the breath is the late beam furthest off?",
-        "Raise the latency, then make the patient breathe faster.",
-        "Make the breathing irregular. Where in the breath does the forecast go wrong?",
+        _("Press Play. When in the breath is the late beam furthest off?"),
+        _("Raise the latency, then make the patient breathe faster."),
+        _("Make the breathing irregular. Where in the breath does the forecast go wrong?"),
     )
     controls = (
-        Slider("time_s", "Time", *_SHOWN_S, 0.2, 45.6, "s", per_second=1.0),
-        Slider("latency_ms", "Latency", 0, 1000, 50, 400, "ms", "From the tumour's motion to the beam's."),
-        Slider("period_s", "Length of a breath", 2.5, 6, 0.5, 4, "s"),
-        Slider("irregularity", "Irregularity", 0, 2.5, 0.25, 1, "×", "At 1, breaths differ in depth by about 15%."),
+        Slider("time_s", _("Time"), *_SHOWN_S, 0.2, 45.6, "s", per_second=1.0),
+        Slider("latency_ms", _("Latency"), 0, 1000, 50, 400, "ms", _("From the tumour's motion to the beam's.")),
+        Slider("period_s", _("Length of a breath"), 2.5, 6, 0.5, 4, "s"),
+        Slider(
+            "irregularity", _("Irregularity"), 0, 2.5, 0.25, 1, "×", _("At 1, breaths differ in depth by about 15%.")
+        ),
     )
-    question = "At a latency of 400 ms and with ordinary breathing, how much of the error does forecasting remove?"
-    options = ("About a quarter", "About three quarters", "All of it")
+    question = _("At a latency of 400 ms and with ordinary breathing, how much of the error does forecasting remove?")
+    options = (_("About a quarter"), _("About three quarters"), _("All of it"))
 
     def __init__(self) -> None:
         self._patient = patient = liver_patient()
@@ -64,18 +67,28 @@ class LatencyLesson(Lesson):
         now, paths = nearest(time_s, _TIMES_S), self._aims(latency_ms, period_s, irregularity)
         breath = self._trace(period_s, irregularity)[0][now]
         image, tumour = self._patient.image(self._plane, breath, 0.01), true_tumour(self._patient, self._plane, breath)
-        looks = (("True tumour", GREEN), ("Late beam", BLUE), ("Forecast beam", ORANGE))
+        looks = ((_("True tumour"), GREEN), (_("Late beam"), BLUE), (_("Forecast beam"), ORANGE))
         pictures = [
             Picture(title, image, MRI_WINDOW, [tumour, Outline(*looks[n], self._beam, paths[n, [now]])])
-            for n, title in ((1, "Without a forecast"), (2, "With a forecast"))
+            for n, title in ((1, _("Without a forecast")), (2, _("With a forecast")))
         ]
         curves = [Curve(*look, _TIMES_S, path[:, 2]) for look, path in zip(looks, paths, strict=True)]
-        errors = zip(("Late", "Forecast"), self._errors(latency_ms, period_s, irregularity), strict=True)
+        errors = zip((_("Late"), _("Forecast")), self._errors(latency_ms, period_s, irregularity), strict=True)
         return Showing(
             pictures,
-            Chart("The tumour and the beam", "Time (s)", "Towards the head (mm)", _SHOWN_S, (-30, 10), curves, time_s),
+            Chart(
+                _("The tumour and the beam"),
+                _("Time (s)"),
+                _("Towards the head (mm)"),
+                _SHOWN_S,
+                (-30, 10),
+                curves,
+                time_s,
+            ),
             {
-                f"{name} beam misses by": f"{rms(error):.1f} mm RMS, at worst {np.linalg.norm(error, axis=1).max():.1f}"
+                _("{name} beam misses by").format(name=name): _("{rms:.1f} mm RMS, at worst {max:.1f}").format(
+                    rms=rms(error), max=np.linalg.norm(error, axis=1).max()
+                )
                 for name, error in errors
             },
         )
@@ -85,7 +98,9 @@ class LatencyLesson(Lesson):
         removed = 1 - forecast / late
         return QuizAnswer(
             nearest(removed, [0.25, 0.75, 1.0]),
-            f"The late beam misses by {late:.1f} mm RMS and the forecast one by {forecast:.1f} mm, so {removed:.0%} "
-            "goes. The late beam is worst in mid-breath, where the tumour is fastest. What is left comes from noise "
-            "in the positions, and from breaths that differ from those before them.",
+            _(
+                "The late beam misses by {late:.1f} mm RMS and the forecast one by {forecast:.1f} mm, so "
+                "{removed:.0%} goes. The late beam is worst in mid-breath, where the tumour is fastest. What is left "
+                "comes from noise in the positions, and from breaths that differ from those before them."
+            ).format(late=late, forecast=forecast, removed=removed),
         )

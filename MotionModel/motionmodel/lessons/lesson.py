@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from motionmodel.imaging.figures import Showing
+from motionmodel.translation import tr as _
 
 
 @dataclass(frozen=True)
@@ -71,6 +72,11 @@ class Lesson(ABC):
     @classmethod
     def starts(cls) -> Mapping[str, Any]:
         return {control.name: control.start for control in cls.controls}
+
+
+def before_vote(showing: Showing) -> Showing:
+    """The pictures alone, since the readings and the curves would give the answer away."""
+    return replace(showing, readings={}, chart=replace(showing.chart, title=_("Vote to see the curves"), curves=()))
 
 
 def nearest(value: float, candidates: ArrayLike) -> int:

@@ -14,35 +14,47 @@ from motionmodel.imaging.shapes import Shape
 from motionmodel.lessons.lesson import Lesson, QuizAnswer, Slider
 from motionmodel.lessons.patient import CT_WINDOW, close_up, free_breathing, lung_patient, section, tumour_shifts
 from motionmodel.phantom import Breath
+from motionmodel.translation import tr as _
 
 _TIMES_S = np.arange(0.0, 40.01, 0.2)
 _PATIENTS = 30
 _MOST_FRACTIONS = 35
 _EXTRA_MM = np.linspace(0, 6, 13)
-_KINDS = {"Systematic error": PURPLE, "Random error": BLUE, "Breathing": GREEN}
+_KINDS = {_("Systematic error"): PURPLE, _("Random error"): BLUE, _("Breathing"): GREEN}
 
 
 class MarginsLesson(Lesson):
-    title = "Margins"
-    introduction = (
-        "A systematic error shifts the dose in every fraction. Random errors, and breathing, only blur it. Van "
-        "Herk's margin, 2.5 Σ + β (√(σ² + σp²) − σp), gives 90% of patients 95% of the dose throughout the target. "
-        "The tumour is planned at its mean position."
+    title = _("Margins")
+    introduction = _(
+        "A systematic error shifts the dose in every fraction. Random errors, and breathing, only blur it. "
+        "Van Herk's margin, 2.5 Σ + β (√(σ² + σp²) − σp), gives 90% of patients 95% of the dose throughout "
+        "the target. The tumour is planned at its mean position."
     )
     steps = (
-        "Raise Σ by 2 mm, reset, and raise σ by as much. Compare the margins.",
-        "Go down to 3 fractions. Random errors no longer average out, so part of σ acts as Σ.",
-        "Sharpen the penumbra to 3.2 mm, as in the liver, and raise the motion.",
+        _("Raise Σ by 2 mm, reset, and raise σ by as much. Compare the margins."),
+        _("Go down to 3 fractions. Random errors no longer average out, so part of σ acts as Σ."),
+        _("Sharpen the penumbra to 3.2 mm, as in the liver, and raise the motion."),
     )
     controls = (
-        Slider("systematic_mm", "Systematic error Σ", 0, 5, 0.25, 2, "mm", "The SD, over patients, of the mean error."),
-        Slider("random_mm", "Random error σ", 0, 6, 0.25, 2, "mm", "The SD from one fraction to the next."),
-        Slider("motion_mm", "Tumour's motion", 1, 25, 1, 10, "mm", "Towards the feet, in a usual breath."),
-        Slider("fractions", "Fractions", 1, _MOST_FRACTIONS, 1, 30),
-        Slider("penumbra_mm", "Penumbra σp", 2, 8, 0.2, 6.4, "mm", "About 3.2 mm in soft tissue, and 6.4 in lung."),
+        Slider(
+            "systematic_mm",
+            _("Systematic error Σ"),
+            0,
+            5,
+            0.25,
+            2,
+            "mm",
+            _("The SD, over patients, of the mean error."),
+        ),
+        Slider("random_mm", _("Random error σ"), 0, 6, 0.25, 2, "mm", _("The SD from one fraction to the next.")),
+        Slider("motion_mm", _("Tumour's motion"), 1, 25, 1, 10, "mm", _("Towards the feet, in a usual breath.")),
+        Slider("fractions", _("Fractions"), 1, _MOST_FRACTIONS, 1, 30),
+        Slider(
+            "penumbra_mm", _("Penumbra σp"), 2, 8, 0.2, 6.4, "mm", _("About 3.2 mm in soft tissue, and 6.4 in lung.")
+        ),
     )
-    question = "From where the sliders start, which of these widens the head-to-foot margin most?"
-    options = ("2 mm more systematic error", "2 mm more random error", "5 mm more breathing motion")
+    question = _("From where the sliders start, which of these widens the head-to-foot margin most?")
+    options = (_("2 mm more systematic error"), _("2 mm more random error"), _("5 mm more breathing motion"))
 
     def __init__(self) -> None:
         self._patient = lung_patient()
@@ -66,11 +78,13 @@ class MarginsLesson(Lesson):
         planned, margins = ptv(option, recipe, self._tumour), option.margins(recipe)
         tumour = section(self._tumour.shifted(np.asarray(option.aim)), self._plane)
         errors = systematic_mm * self._own[:, None] + random_mm * self._daily[:, : recipe.fractions]
-        plan = Outline("PTV", ORANGE, section(planned, self._plane), width=3)
+        plan = Outline(_("PTV"), ORANGE, section(planned, self._plane), width=3)
         clouds = {
-            "The plan": Outline("Tumour as planned", GREEN, tumour),
-            f"{_PATIENTS} patients": Outline("Each patient's mean", PURPLE, tumour, errors.mean(axis=1), 1),
-            "One patient": Outline("Each fraction", BLUE, tumour, errors[0], 1),
+            _("The plan"): Outline(_("Tumour as planned"), GREEN, tumour),
+            _("{patients} patients").format(patients=_PATIENTS): Outline(
+                _("Each patient's mean"), PURPLE, tumour, errors.mean(axis=1), 1
+            ),
+            _("One patient"): Outline(_("Each fraction"), BLUE, tumour, errors[0], 1),
         }
         image = self._patient.image(self._plane, breath, 0.01)
 
@@ -85,13 +99,15 @@ class MarginsLesson(Lesson):
         curves = [Curve(*look, _EXTRA_MM, y) for look, y in zip(_KINDS.items(), grown, strict=True)]
         return Showing(
             [Picture(title, image, CT_WINDOW, [cloud, plan]) for title, cloud in clouds.items()],
-            Chart("The price of each error", "More of it (mm)", "S–I margin (mm)", (0, 6), (0, 35), curves),
+            Chart(_("The price of each error"), _("More of it (mm)"), _("S–I margin (mm)"), (0, 6), (0, 35), curves),
             {
-                "Margins": "L–R {:.1f}, A–P {:.1f}, S–I {:.1f} mm".format(*margins),
-                "With breathing and fractions": "Σ {:.1f}, σ {:.1f} mm along S–I".format(
+                _("Margins"): "L–R {:.1f}, A–P {:.1f}, S–I {:.1f} mm".format(*margins),
+                _("With breathing and fractions"): _("Σ {:.1f}, σ {:.1f} mm along S–I").format(
                     *(error[2] for error in option.errors(recipe))
                 ),
-                "PTV": f"{planned.size:.0f} cm³, for a tumour of {self._tumour.size:.0f} cm³",
+                _("PTV"): _("{size:.0f} cm³, for a tumour of {tumour:.0f} cm³").format(
+                    size=planned.size, tumour=self._tumour.size
+                ),
             },
         )
 
@@ -102,7 +118,9 @@ class MarginsLesson(Lesson):
         extra = np.array([margin(systematic_mm=4), margin(random_mm=4), margin(motion_mm=15)]) - margin()
         return QuizAnswer(
             int(extra.argmax()),
-            "The margin starts at {:.1f} mm. The systematic error adds {:.1f} mm, the random error {:.1f} mm and the "
-            "breathing {:.1f} mm. A shift moves the edge of the dose one for one, whereas a blur adds in quadrature "
-            "to a penumbra that is already wide. So remove systematic errors first.".format(margin(), *extra),
+            _(
+                "The margin starts at {:.1f} mm. The systematic error adds {:.1f} mm, the random error {:.1f} mm and "
+                "the breathing {:.1f} mm. A shift moves the edge of the dose one for one, whereas a blur adds in "
+                "quadrature to a penumbra that is already wide. So remove systematic errors first."
+            ).format(margin(), *extra),
         )

@@ -10,6 +10,7 @@ from motionmodel.lessons.lesson import Lesson, QuizAnswer, Slider, nearest
 from motionmodel.lessons.patient import MRI_WINDOW, PERIOD_S, in_cycle, region, scanner
 from motionmodel.motion import MotionState, Targets
 from motionmodel.phantom import Breath
+from motionmodel.translation import tr as _
 
 _OFFSETS_MM = np.arange(-40.0, 81.0, 10.0)
 _POINTS_PER_OFFSET = 30
@@ -19,27 +20,32 @@ _ROWS_AT_THE_TOP = 16
 
 
 class OneSliceLesson(Lesson):
-    title = "3D from one slice"
-    introduction = (
-        "A scanner can film one slice several times a second, but not a volume. The tracker bends a 3D model, made "
-        "from one earlier breath, until it matches that slice. Everything else in the volume is a prediction."
+    title = _("3D from one slice")
+    introduction = _(
+        "A scanner can film one slice several times a second, but not a volume. The tracker bends a 3D "
+        "model, made from one earlier breath, until it matches that slice. Everything else in the volume is "
+        "a prediction."
     )
     steps = (
-        "Press Play. The tracker sees only the first view. The second is its prediction from the front.",
-        "Breathe twice as deeply as the model ever saw.",
-        "Change the way of breathing, and add drift. Where does the error grow: in the slice, or away from it?",
+        _("Press Play. The tracker sees only the first view. The second is its prediction from the front."),
+        _("Breathe twice as deeply as the model ever saw."),
+        _("Change the way of breathing, and add drift. Where does the error grow: in the slice, or away from it?"),
     )
     controls = (
-        Slider("percent", "Point in the breath", 0, 100, 2, 50, "%", "Exhale is 0%, and inhale 50%.", 100 / PERIOD_S),
-        Slider("depth", "Depth of breath", 0.5, 2, 0.1, 1.3, "×", "1 is the breath that the model was made from."),
-        Slider("chest", "Belly to chest", -1, 1, 0.1, 0, "", "The model saw 0. At 1 the chest does the work."),
-        Slider("drift_mm", "Drift", -8, 8, 1, 0, "mm", "How far the organs have settled towards the head."),
+        Slider(
+            "percent", _("Point in the breath"), 0, 100, 2, 0, "%", _("Inhale is 0%, and exhale 50%."), 100 / PERIOD_S
+        ),
+        Slider(
+            "depth", _("Depth of breath"), 0.5, 2, 0.1, 1.3, "×", _("1 is the breath that the model was made from.")
+        ),
+        Slider("chest", _("Belly to chest"), -1, 1, 0.1, 0, "", _("The model saw 0. At 1 the chest does the work.")),
+        Slider("drift_mm", _("Drift"), -8, 8, 1, 0, "mm", _("How far the organs have settled towards the head.")),
     )
-    question = (
-        "The patient takes a breath 1.5 times as deep as the model saw, and more with the chest. "
-        f"How wrong is the prediction in the liver, {_FAR_MM:g} mm away from the slice?"
-    )
-    options = ("About 1 to 2 mm", "About 6 mm", "About as far as it has moved")
+    question = _(
+        "The patient takes a breath 1.5 times as deep as the model saw, and more with the chest. How wrong "
+        "is the prediction in the liver, {far_mm:g} mm away from the slice?"
+    ).format(far_mm=_FAR_MM)
+    options = (_("About 1 to 2 mm"), _("About 6 mm"), _("About as far as it has moved"))
 
     def __init__(self) -> None:
         self._scanner = room = scanner()
@@ -75,34 +81,36 @@ class OneSliceLesson(Lesson):
         breath = Breath(even.depth, even.hysteresis, drift_mm, chest)
         frame, state, (motion, error, radius) = self._track(breath)
         dvf, pixels = room.model.field(state), front.points()
-        true = outline("True liver", GREEN, self._liver, front, room.patient.unmove(pixels, breath), 4)
-        predicted = outline("Predicted liver", ORANGE, self._liver, front, dvf.map(pixels))
-        slice_line = Strokes("The filmed slice", BLUE, figures.across(front, 0, room.plane.centre[0]), 1.5)
+        true = outline(_("True liver"), GREEN, self._liver, front, room.patient.unmove(pixels, breath), 4)
+        predicted = outline(_("Predicted liver"), ORANGE, self._liver, front, dvf.map(pixels))
+        slice_line = Strokes(_("The filmed slice"), BLUE, figures.across(front, 0, room.plane.centre[0]), 1.5)
         curves = [
-            Curve("True motion", GREEN, _OFFSETS_MM, motion),
-            Curve("Stated 95% radius", GREY, _OFFSETS_MM, radius, "dashes"),
-            Curve("Error of the prediction", ORANGE, _OFFSETS_MM, error),
+            Curve(_("True motion"), GREEN, _OFFSETS_MM, motion),
+            Curve(_("Stated 95% radius"), GREY, _OFFSETS_MM, radius, "dashes"),
+            Curve(_("Error of the prediction"), ORANGE, _OFFSETS_MM, error),
         ]
         synthetic = dvf.pull(room.model.reference, front)
         return Showing(
             [
-                Picture("Filmed", frame.image, MRI_WINDOW),
-                Picture("Synthetic", synthetic, MRI_WINDOW, [slice_line, true, predicted]),
-                Picture("Truth", room.patient.image(front, breath, 0.01), MRI_WINDOW, [slice_line, true]),
+                Picture(_("Filmed"), frame.image, MRI_WINDOW),
+                Picture(_("Synthetic"), synthetic, MRI_WINDOW, [slice_line, true, predicted]),
+                Picture(_("Truth"), room.patient.image(front, breath, 0.01), MRI_WINDOW, [slice_line, true]),
             ],
-            Chart("Across the liver", "Left of the filmed slice (mm)", "mm", (-40, 80), (0, 40), curves, 0.0),
+            Chart(_("Across the liver"), _("Left of the filmed slice (mm)"), "mm", (-40, 80), (0, 40), curves, 0.0),
             {
-                "The liver has moved": f"{motion.mean():.1f} mm",
-                "Error in the slice": f"{error[_NEAR]:.1f} mm",
-                f"Error {_FAR_MM:g} mm from it": f"{error[_FAR]:.1f} mm",
+                _("The liver has moved"): f"{motion.mean():.1f} mm",
+                _("Error in the slice"): f"{error[_NEAR]:.1f} mm",
+                _("Error {far_mm:g} mm from it").format(far_mm=_FAR_MM): f"{error[_FAR]:.1f} mm",
             },
         )
 
     def answer(self) -> QuizAnswer:
-        motion, error, _ = self._track(Breath(1.5, chest=0.7))[2]
+        motion, error, _radius = self._track(Breath(1.5, chest=0.7))[2]
         return QuizAnswer(
             nearest(error[_FAR], [1.5, 6, motion[_FAR]]),
-            f"There the liver has moved {motion[_FAR]:.1f} mm, and the prediction is {error[_FAR]:.1f} mm off; in the "
-            f"slice it is {error[_NEAR]:.1f} mm off. Organs move together, so one slice says much about the rest. A "
-            "real model also carries the errors of its registration, which this one is spared.",
+            _(
+                "There the liver has moved {motion:.1f} mm, and the prediction is {error:.1f} mm off; in the slice "
+                "it is {near:.1f} mm off. Organs move together, so one slice says much about the rest. A real "
+                "model also carries the errors of its registration, which this one is spared."
+            ).format(motion=motion[_FAR], error=error[_FAR], near=error[_NEAR]),
         )

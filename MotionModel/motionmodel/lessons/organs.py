@@ -12,8 +12,9 @@ from motionmodel.imaging.figures import BLUE, GREEN, GREY, ORANGE, PURPLE, Chart
 from motionmodel.lessons.lesson import Lesson, QuizAnswer, Slider, nearest
 from motionmodel.lessons.patient import MRI_WINDOW, PERIOD_S, in_cycle, liver_patient, region
 from motionmodel.phantom import Breath
+from motionmodel.translation import tr as _
 
-_PERCENTS = np.arange(0, 101, 4)
+_PERCENTS = np.arange(0, 101, 5)
 _ARROW_SPACING_MM = 22.0
 _SOLIDS = {
     "lungs": ((0.6, 0.8, 1.0), 0.35),
@@ -21,27 +22,37 @@ _SOLIDS = {
     "kidneys": (PURPLE, 1.0),
     "tumour": (GREEN, 1.0),
 }
-_COLOURS = {"Liver tumour": GREEN, "Kidney": PURPLE, "Upper lung": BLUE, "Skin of the belly": ORANGE, "Spine": GREY}
+_COLOURS = {
+    _("Liver tumour"): GREEN,
+    _("Kidney"): PURPLE,
+    _("Upper lung"): BLUE,
+    _("Skin of the belly"): ORANGE,
+    _("Spine"): GREY,
+}
 
 
 class OrgansLesson(Lesson):
-    title = "How organs breathe"
-    introduction = (
-        "The diaphragm is a piston. As it descends, the lungs stretch, and the liver and kidneys slide down along a "
-        "body wall that hardly moves. Nothing here is estimated: this is the phantom's true motion."
+    title = _("How organs breathe")
+    introduction = _(
+        "The diaphragm is a piston. As it descends, the lungs stretch, and the liver and kidneys slide down "
+        "along a body wall that hardly moves. Nothing here is estimated: this is the phantom's true motion."
     )
     steps = (
-        "Press Play. Find where long arrows end abruptly: there the organs slide.",
-        "Deepen the breath, and see which curves grow.",
-        "Shift the effort to the chest. Does the skin still say how far the tumour has gone?",
+        _("Press Play. Find where long arrows end abruptly: there the organs slide."),
+        _("Deepen the breath, and see which curves grow."),
+        _("Shift the effort to the chest. Does the skin still say how far the tumour has gone?"),
     )
     controls = (
-        Slider("percent", "Point in the breath", 0, 100, 2, 50, "%", "Exhale is 0%, and inhale 50%.", 100 / PERIOD_S),
-        Slider("dome_mm", "Diaphragm's descent", 5, 35, 1, 16, "mm", "How far the right dome goes down."),
-        Slider("chest", "Belly to chest", -1, 1, 0.1, 0, "", "-1 is breathing with the belly, and 1 with the chest."),
+        Slider(
+            "percent", _("Point in the breath"), 0, 100, 2, 0, "%", _("Inhale is 0%, and exhale 50%."), 100 / PERIOD_S
+        ),
+        Slider("dome_mm", _("Diaphragm's descent"), 5, 35, 1, 16, "mm", _("How far the right dome goes down.")),
+        Slider(
+            "chest", _("Belly to chest"), -1, 1, 0.1, 0, "", _("-1 is breathing with the belly, and 1 with the chest.")
+        ),
     )
-    question = "A marker on the belly is often used to follow breathing. How far does this patient's tumour move?"
-    options = ("About as far as the marker", "About twice as far", "Five times as far, or more")
+    question = _("A marker on the belly is often used to follow breathing. How far does this patient's tumour move?")
+    options = (_("About as far as the marker"), _("About twice as far"), _("Five times as far, or more"))
 
     def __init__(self) -> None:
         self._patient = patient = liver_patient()
@@ -51,7 +62,7 @@ class OrgansLesson(Lesson):
         self._places = self._find_places()
         self._distances = functools.lru_cache(8)(self._travelled)
         self._at_exhale = [
-            outline("Liver and tumour at exhale", BLUE, liver, plane, plane.points()) for plane in self._planes
+            outline(_("Liver and tumour at exhale"), BLUE, liver, plane, plane.points()) for plane in self._planes
         ]
 
     def _solid(self, organ: str) -> Roi:
@@ -85,8 +96,8 @@ class OrgansLesson(Lesson):
         starts = plane.with_spacing(_ARROW_SPACING_MM).points().reshape(-1, 3)
         starts = starts[self._body.mask.sample(starts) > 0.5]
         lines = figures.arrows(starts, self._patient.move(starts, breath), plane)
-        drawings = (self._at_exhale[number], figures.Strokes("Motion since exhale", ORANGE, lines))
-        title = ("From the side", "From the front")[number]
+        drawings = (self._at_exhale[number], figures.Strokes(_("Motion since exhale"), ORANGE, lines))
+        title = (_("From the side"), _("From the front"))[number]
         return Picture(title, self._patient.image(plane, breath, 0.01), MRI_WINDOW, drawings)
 
     def show(self, percent: float, dome_mm: float, chest: float) -> Showing:
@@ -95,8 +106,13 @@ class OrgansLesson(Lesson):
         move = functools.partial(self._patient.move, breath=breath)
         return Showing(
             [self._picture(number, breath) for number in range(2)],
-            Chart("One breath", "Point in the breath (%)", "From exhale (mm)", (0, 100), (0, 40), curves, percent),
-            {f"{name} moves": f"{most:.1f} mm" for name, most in zip(_COLOURS, distances.max(axis=0), strict=True)},
+            Chart(
+                _("One breath"), _("Point in the breath (%)"), _("From exhale (mm)"), (0, 100), (0, 40), curves, percent
+            ),
+            {
+                _("{name} moves").format(name=name): f"{most:.1f} mm"
+                for name, most in zip(_COLOURS, distances.max(axis=0), strict=True)
+            },
             [figures.Solid(self._solids[organ], *look, move) for organ, look in _SOLIDS.items()],
         )
 
@@ -104,7 +120,11 @@ class OrgansLesson(Lesson):
         (tumour, skin), belly, chest = (self._distances(16, c).max(axis=0)[[0, 3]] for c in (0, -1, 1))
         return QuizAnswer(
             nearest(np.log(tumour / skin), np.log([1, 2, 5])),
-            f"In a usual breath the tumour moves {tumour:.1f} mm and the skin {skin:.1f} mm, a ratio of "
-            f"{tumour / skin:.1f}. The ratio is {belly[0] / belly[1]:.1f} when this patient breathes with the belly, "
-            f"and {chest[0] / chest[1]:.1f} with the chest. A marker tells when the tumour moves, but not how far.",
+            _(
+                "In a usual breath the tumour moves {tumour:.1f} mm and the skin {skin:.1f} mm, a ratio of "
+                "{ratio:.1f}. The ratio is {belly:.1f} when this patient breathes with the belly, and {chest:.1f} "
+                "with the chest. A marker tells when the tumour moves, but not how far."
+            ).format(
+                tumour=tumour, skin=skin, ratio=tumour / skin, belly=belly[0] / belly[1], chest=chest[0] / chest[1]
+            ),
         )

@@ -75,8 +75,8 @@ def free_breathing(
 
 
 def in_cycle(percent: float, depth: float = 1.0, chest: float = 0.0) -> Breath:
-    """An instant of an even breath, which runs from exhale at 0% through inhale at 50%."""
-    half = np.pi * percent / 100
+    """An instant of an even breath, which runs from inhale at 0% through exhale at 50%, as a 4D-CT's phases do."""
+    half = np.pi * ((percent + 50) % 100) / 100
     return Breath(depth * float(np.sin(half) ** 3), 2.6 * float(np.sin(half) ** 2 * np.cos(half)), chest=chest)
 
 

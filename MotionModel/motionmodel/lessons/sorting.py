@@ -15,6 +15,7 @@ from motionmodel.lessons.lesson import Lesson, QuizAnswer, Slider, Switch
 from motionmodel.lessons.patient import CT_WINDOW, PERIOD_S, close_up, lung_patient, true_tumour
 from motionmodel.phantom import Breath, breathing
 from motionmodel.reconstruction.sorting import phase_gap
+from motionmodel.translation import tr as _
 
 _SLABS = 8
 _SLAB_ROWS = 20
@@ -44,7 +45,7 @@ class _Scan:
     def sort(self, percent: float, by: str) -> np.ndarray:
         """The instant that is chosen for each slab."""
         gaps = self._gaps(percent)
-        if by == "Amplitude":
+        if by == _("Amplitude"):
             usual, depths = self.usual(percent), np.array([breath.depth for breath in self.breaths])
             # Of two instants at one depth, the one on the right side of the breath is taken.
             gaps = np.abs(depths - usual.depth) + 0.2 * gaps
@@ -56,24 +57,26 @@ class _Scan:
 
 
 class SortingLesson(Lesson):
-    title = "Where 4D artefacts come from"
-    introduction = (
-        "A 4D-CT films one slab of the body for a breath or so, and then moves to the next. Each volume is stacked "
-        "from slabs of different breaths. That is right only if those breaths were alike."
+    title = _("Where 4D artefacts come from")
+    introduction = _(
+        "A 4D-CT films one slab of the body for a breath or so, and then moves to the next. Each volume is "
+        "stacked from slabs of different breaths. That is right only if those breaths were alike."
     )
     steps = (
-        "Set the irregularity to 0, and then raise it. Watch the dome and the tumour at the joins.",
-        "Press Play to go through the phases, and try other scans of the same patient.",
-        "Sort by amplitude. It mends most joins: in the plot, find the slab where it cannot.",
+        _("Set the irregularity to 0, and then raise it. Watch the dome and the tumour at the joins."),
+        _("Press Play to go through the phases, and try other scans of the same patient."),
+        _("Sort by amplitude. It mends most joins: in the plot, find the slab where it cannot."),
     )
     controls = (
-        Slider("percent", "Phase", 0, 90, 10, 0, "%", "Inhale is 0%, and exhale about 50%.", 100 / PERIOD_S),
-        Slider("irregularity", "Irregularity", 0, 2.5, 0.25, 2, "×", "At 1, breaths differ in depth by about 15%."),
-        Slider("number", "Scan", _SCANS[0], _SCANS[-1], 1, 1, "", "The same patient, scanned again."),
-        Switch("by", "Sort by", ("Phase", "Amplitude"), "The share of the breath's time, or its depth."),
+        Slider("percent", _("Phase"), 0, 90, 10, 0, "%", _("Inhale is 0%, and exhale about 50%."), 100 / PERIOD_S),
+        Slider(
+            "irregularity", _("Irregularity"), 0, 2.5, 0.25, 2, "×", _("At 1, breaths differ in depth by about 15%.")
+        ),
+        Slider("number", _("Scan"), _SCANS[0], _SCANS[-1], 1, 1, "", _("The same patient, scanned again.")),
+        Switch("by", _("Sort by"), (_("Phase"), _("Amplitude")), _("The share of the breath's time, or its depth.")),
     )
-    question = "With ordinary breathing and sorting by phase, which volume has the smallest artefacts?"
-    options = ("End-inhale (0%)", "Midway through breathing out (20%)", "End-exhale (50%)")
+    question = _("With ordinary breathing and sorting by phase, which volume has the smallest artefacts?")
+    options = (_("End-inhale (0%)"), _("Midway through breathing out (20%)"), _("End-exhale (50%)"))
 
     def __init__(self) -> None:
         self._patient = lung_patient()
@@ -94,7 +97,7 @@ class SortingLesson(Lesson):
         filmed = [(slab, scan.breaths[n]) for slab, n in zip(self._slabs, chosen, strict=True)]
         image = Volume(np.concatenate([patient.image(*each, 0.01).data for each in filmed], axis=1), plane)
         sources = np.concatenate([patient.unmove(slab.points(), breath) for slab, breath in filmed], axis=1)
-        seen = outline("Tumour as sorted", ORANGE, patient.tumour, plane, sources, 1.5)
+        seen = outline(_("Tumour as sorted"), ORANGE, patient.tumour, plane, sources, 1.5)
         true = true_tumour(patient, plane, usual)
         ticks = figures.across(plane, 2, [slab.origin[2] + 0.5 for slab in self._slabs[1:]])
         ticks[:, 1] = ticks[:, 0] + (12, 0, 0)
@@ -103,20 +106,22 @@ class SortingLesson(Lesson):
         level = -patient.motion.amplitude_mm * usual.depth
         curves = [
             *(Curve("", GREY, (edge, edge), (-40, 15), "dashes") for edge in edges[1:-1]),
-            Curve("Breathing", BLUE, _TIMES_S, -scan.descents_mm),
-            Curve("Usual level at this phase", GREEN, span, (level, level)),
-            Curve("Chosen for each slab", ORANGE, _TIMES_S[chosen], -scan.descents_mm[chosen], "dots"),
+            Curve(_("Breathing"), BLUE, _TIMES_S, -scan.descents_mm),
+            Curve(_("Usual level at this phase"), GREEN, span, (level, level)),
+            Curve(_("Chosen for each slab"), ORANGE, _TIMES_S[chosen], -scan.descents_mm[chosen], "dots"),
         ]
         areas = [(each.distance.data < 0).sum() for each in (seen, true)]
         return Showing(
             [
-                Picture("Sorted", image, CT_WINDOW, [Strokes("Joins between slabs", BLUE, ticks), seen]),
-                Picture("Truth", patient.image(plane, usual, 0.01), CT_WINDOW, [true]),
+                Picture(_("Sorted"), image, CT_WINDOW, [Strokes(_("Joins between slabs"), BLUE, ticks), seen]),
+                Picture(_("Truth"), patient.image(plane, usual, 0.01), CT_WINDOW, [true]),
             ],
-            Chart("Slab after slab, from the top", "Time (s)", "Diaphragm (mm)", span, (-40, 15), curves),
+            Chart(_("Slab after slab, from the top"), _("Time (s)"), _("Diaphragm (mm)"), span, (-40, 15), curves),
             {
-                "Jump at the joins": f"{steps.mean():.1f} mm on average, at worst {steps.max():.1f}",
-                "Tumour's area in this slice": f"{areas[0] / areas[1]:.0%} of the truth",
+                _("Jump at the joins"): _("{mean:.1f} mm on average, at worst {max:.1f}").format(
+                    mean=steps.mean(), max=steps.max()
+                ),
+                _("Tumour's area in this slice"): _("{share:.0%} of the truth").format(share=areas[0] / areas[1]),
             },
         )
 
@@ -124,12 +129,13 @@ class SortingLesson(Lesson):
         def mean_step(percent: float, by: str) -> float:
             return float(np.mean([self._scan(number, 1).steps_mm(percent, by) for number in _SCANS]))
 
-        steps = [mean_step(percent, "Phase") for percent in (0, 20, 50)]
+        steps = [mean_step(percent, _("Phase")) for percent in (0, 20, 50)]
         return QuizAnswer(
             int(np.argmin(steps)),
-            "Over {} scans, the mean jump at a join is {:.1f} mm at inhale, {:.1f} mm midway and {:.1f} mm at exhale. "
-            "Breaths differ in depth, but the body comes to rest in much the same place. Sorting by amplitude leaves "
-            "{:.1f} mm at inhale, since a shallow breath never reaches the level that is asked for.".format(
-                len(_SCANS), *steps, mean_step(0, "Amplitude")
-            ),
+            _(
+                "Over {} scans, the mean jump at a join is {:.1f} mm at inhale, {:.1f} mm midway and {:.1f} mm at "
+                "exhale. Breaths differ in depth, but the body comes to rest in much the same place. Sorting by "
+                "amplitude leaves {:.1f} mm at inhale, since a shallow breath never reaches the level that is asked "
+                "for."
+            ).format(len(_SCANS), *steps, mean_step(0, _("Amplitude"))),
         )

@@ -24,6 +24,7 @@ from motionmodel.lessons.patient import (
     tumour_shifts,
 )
 from motionmodel.phantom import Breath
+from motionmodel.translation import tr as _
 
 _TIMES_S = np.arange(0.0, 40.01, 0.2)
 _SHOWN_S = (10.0, 38.0)
@@ -38,25 +39,28 @@ class _Breathing:
 
 
 class StrategiesLesson(Lesson):
-    title = "ITV, gating or tracking"
-    introduction = (
-        "There are three ways to hit a moving tumour: treat everywhere that it goes (the ITV), treat only near "
-        "exhale (gating), or follow it (tracking). Each planning target volume (PTV) here also allows for set-up "
-        "errors of 1 mm, systematic and random, over five fractions. The tumour's position is seen without error."
+    title = _("ITV, gating or tracking")
+    introduction = _(
+        "There are three ways to hit a moving tumour: treat everywhere that it goes (the ITV), treat only "
+        "near exhale (gating), or follow it (tracking). Each planning target volume (PTV) here also allows "
+        "for set-up errors of 1 mm, systematic and random, over five fractions. The tumour's position is "
+        "seen without error."
     )
     steps = (
-        "Press Play, and see how each plan keeps the tumour in its beam.",
-        "Narrow the gate. What is gained, and what does it cost?",
-        "Bring the motion down to 5 mm. Is gating or tracking still worth the trouble?",
+        _("Press Play, and see how each plan keeps the tumour in its beam."),
+        _("Narrow the gate. What is gained, and what does it cost?"),
+        _("Bring the motion down to 5 mm. Is gating or tracking still worth the trouble?"),
     )
     controls = (
-        Slider("time_s", "Time", *_SHOWN_S, 0.2, 15.6, "s", per_second=1.0),
-        Slider("motion_mm", "Tumour's motion", 2, 25, 1, 15, "mm", "Towards the feet, in a usual breath."),
-        Slider("window", "Gate", 10, 100, 5, 30, "%", "The beam is on within this share of a breath from exhale."),
-        Slider("latency_ms", "Latency", 0, 1000, 50, 200, "ms", "Tracking forecasts across it; gating does not."),
+        Slider("time_s", _("Time"), *_SHOWN_S, 0.2, 15.6, "s", per_second=1.0),
+        Slider("motion_mm", _("Tumour's motion"), 2, 25, 1, 15, "mm", _("Towards the feet, in a usual breath.")),
+        Slider(
+            "window", _("Gate"), 10, 100, 5, 30, "%", _("The beam is on within this share of a breath from exhale.")
+        ),
+        Slider("latency_ms", _("Latency"), 0, 1000, 50, 200, "ms", _("Tracking forecasts across it; gating does not.")),
     )
-    question = "The tumour moves 15 mm. How does tracking's PTV compare with the PTV around the ITV?"
-    options = ("About a tenth smaller", "About half the size", "About a fifth of the size")
+    question = _("The tumour moves 15 mm. How does tracking's PTV compare with the PTV around the ITV?")
+    options = (_("About a tenth smaller"), _("About half the size"), _("About a fifth of the size"))
 
     def __init__(self) -> None:
         self._patient = lung_patient()
@@ -87,25 +91,36 @@ class StrategiesLesson(Lesson):
         gated, gating = self._gated(motion_mm, window, latency_ms)
         tracked, aims = self._tracked(motion_mm, latency_ms)
         image = self._patient.image(self._plane, free.breaths[now], 0.01)
-        tumour, name = true_tumour(self._patient, self._plane, free.breaths[now]), "PTV (grey while the beam is off)"
+        tumour, name = true_tumour(self._patient, self._plane, free.breaths[now]), _("PTV (grey while the beam is off)")
         on = (name, ORANGE) if gating.beam_on[now] else ("", GREY)
         beams = {
-            "ITV": Outline(name, ORANGE, self._section(free.itv_plan), width=3),
-            "Gating": Outline(*on, self._section(gated), width=3),
-            "Tracking": Outline(name, ORANGE, self._section(tracked), aims[[now]], width=3),
+            _("ITV"): Outline(name, ORANGE, self._section(free.itv_plan), width=3),
+            _("Gating"): Outline(*on, self._section(gated), width=3),
+            _("Tracking"): Outline(name, ORANGE, self._section(tracked), aims[[now]], width=3),
         }
         height = free.gater.motion.shifts[:, 2]
         curves = [
-            Curve("True tumour", GREEN, _TIMES_S, height),
-            Curve("Tracking's aim", BLUE, _TIMES_S, aims[:, 2], "dashes"),
-            Curve("Gated beam on", ORANGE, _TIMES_S[gating.beam_on], height[gating.beam_on], "dots"),
+            Curve(_("True tumour"), GREEN, _TIMES_S, height),
+            Curve(_("Tracking's aim"), BLUE, _TIMES_S, aims[:, 2], "dashes"),
+            Curve(_("Gated beam on"), ORANGE, _TIMES_S[gating.beam_on], height[gating.beam_on], "dots"),
         ]
         plans = zip(beams, (free.itv_plan, gated, tracked), (1, gating.duty_cycle, 1), strict=True)
         return Showing(
             [Picture(title, image, CT_WINDOW, [tumour, beam]) for title, beam in beams.items()],
-            Chart("The tumour and the beam", "Time (s)", "Towards the head (mm)", _SHOWN_S, (-35, 12), curves, time_s),
-            {"Tumour": f"{free.gater.motion.outline.size:.0f} cm³"}
-            | {title: f"PTV {plan.size:.0f} cm³, beam on {duty:.0%} of the time" for title, plan, duty in plans},
+            Chart(
+                _("The tumour and the beam"),
+                _("Time (s)"),
+                _("Towards the head (mm)"),
+                _SHOWN_S,
+                (-35, 12),
+                curves,
+                time_s,
+            ),
+            {_("Tumour"): f"{free.gater.motion.outline.size:.0f} cm³"}
+            | {
+                title: _("PTV {size:.0f} cm³, beam on {duty:.0%} of the time").format(size=plan.size, duty=duty)
+                for title, plan, duty in plans
+            },
         )
 
     def answer(self) -> QuizAnswer:
@@ -115,8 +130,16 @@ class StrategiesLesson(Lesson):
         (free, tracked), small, (gated, gating) = sizes(15), sizes(5), self._gated(15, 30, 200)
         return QuizAnswer(
             nearest(1 - tracked / free, [0.1, 0.5, 0.8]),
-            f"The PTV is {free:.0f} cm³ around the ITV and {tracked:.0f} cm³ with tracking, which is "
-            f"{1 - tracked / free:.0%} smaller. Gating gives {gated.size:.0f} cm³, but treatment takes "
-            f"{1 / gating.duty_cycle:.1f} times as long. With 5 mm of motion, tracking saves only "
-            f"{1 - small[1] / small[0]:.0%}. A real tracker's own error would add to its margin.",
+            _(
+                "The PTV is {free:.0f} cm³ around the ITV and {tracked:.0f} cm³ with tracking, which is {saving:.0%} "
+                "smaller. Gating gives {size:.0f} cm³, but treatment takes {longer:.1f} times as long. With 5 mm of "
+                "motion, tracking saves only {small_saving:.0%}. A real tracker's own error would add to its margin."
+            ).format(
+                free=free,
+                tracked=tracked,
+                saving=1 - tracked / free,
+                size=gated.size,
+                longer=1 / gating.duty_cycle,
+                small_saving=1 - small[1] / small[0],
+            ),
         )

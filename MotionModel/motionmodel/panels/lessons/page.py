@@ -9,6 +9,7 @@ import qt
 from motionmodel.imaging.figures import Showing
 from motionmodel.lessons.lesson import Lesson, QuizAnswer, Slider, Switch
 from motionmodel.panels import controls
+from motionmodel.translation import tr as _
 
 _ANSWER_STYLE = "color: #102030; background: {}; border-radius: 3px; padding: 6px"
 
@@ -34,25 +35,27 @@ def _editor(control: Slider | Switch, on_changed: Callable[[], None]) -> Any:
 
 
 class LessonPage:
-    """``editors`` holds each control's widget under its name. ``played`` is the slider that Play runs, if any."""
+    """``editors`` holds each control's widget under its name. ``played`` is the slider that Play runs, if any.
 
-    def __init__(
-        self,
-        kind: type[Lesson],
-        on_changed: Callable[[], None],
-        on_play: Callable[[], None],
-        ask: Callable[[], QuizAnswer],
-    ) -> None:
-        self._kind, self._ask = kind, ask
+    ``on_changed`` hears of the controls, the vote, and a request for the answer, which sets ``asked``.
+    """
+
+    def __init__(self, kind: type[Lesson], on_changed: Callable[[], None], on_play: Callable[[], None]) -> None:
+        self._kind, self._on_changed, self.asked = kind, on_changed, False
         self.played = next((c for c in kind.controls if isinstance(c, Slider) and c.per_second), None)
         self.editors = {control.name: _editor(control, on_changed) for control in kind.controls}
-        self.play_button = controls.button("Play", "Let the patient breathe.", on_play, checkable=True)
-        self.reset_button = controls.button("Reset", "Put the sliders back where they started.", self.reset)
+        self.play_button = controls.button(_("Play"), _("Let the patient breathe."), on_play, checkable=True)
+        self.reset_button = controls.button(_("Reset"), _("Put the sliders back where they started."), self.reset)
         self.readings, self.key = _rich(), _rich()
         self.options = [qt.QRadioButton(option) for option in kind.options]
-        self.answer_button = controls.button("Show the true answer", "It is worked out from the phantom.", self.reveal)
+        for option in self.options:
+            option.connect("clicked()", self._vote)
+        self.answer_button = controls.button(
+            _("Show the true answer"), _("It is worked out from the phantom."), self._ask
+        )
         self.answer = controls.label()
         self._lay_out()
+        self._scroller = controls.timer(self.widget, self._scroll_to_answer, once=True)
 
     def _lay_out(self) -> None:
         kind, sliders = self._kind, qt.QWidget()
@@ -62,13 +65,15 @@ class LessonPage:
         steps = _rich("<br>".join(f"<b>{number}.</b> {escape(step)}" for number, step in enumerate(kind.steps, 1)))
         buttons = controls.row(self.play_button, self.reset_button)
         self.widget = qt.QWidget()
-        self._seen = controls.group("See", self.key, self.readings)
+        self._seen = controls.group(_("See"), self.key, self.readings)
         controls.column(
             self.widget,
             controls.label(kind.introduction),
-            controls.group("Try", steps, sliders, buttons),
+            controls.group(_("Vote"), controls.label(kind.question), *self.options),
+            controls.group(_("Try"), steps, sliders, buttons),
             self._seen,
-            controls.group("Question", controls.label(kind.question), *self.options, self.answer_button, self.answer),
+            self.answer_button,
+            self.answer,
         )
         self._seen.hide()
         self.play_button.setVisible(self.played is not None)
@@ -86,6 +91,19 @@ class LessonPage:
                 values[control.name] = round(round(editor.value / control.step) * control.step, 6)
         return values
 
+    @property
+    def vote(self) -> int | None:
+        return next((number for number, option in enumerate(self.options) if option.checked), None)
+
+    def _vote(self) -> None:
+        self.answer.hide()
+        self.asked = False
+        self._on_changed()
+
+    def _ask(self) -> None:
+        self.asked = True
+        self._on_changed()
+
     def reset(self) -> None:
         for control in self._kind.controls:
             setattr(
@@ -98,16 +116,21 @@ class LessonPage:
             f'<font color="{qt.QColor.fromRgbF(*colour).name()}">■</font>&nbsp;{escape(name).replace(" ", "&nbsp;")}'
             for name, colour in showing.key.items()
         )
-        self.readings.text = "<br>".join(
-            f"{escape(name)}: <b>{escape(text)}</b>" for name, text in showing.readings.items()
-        )
+        lines = [f"{escape(name)}: <b>{escape(text)}</b>" for name, text in showing.readings.items()]
+        self.readings.text = "<br>".join(lines) or escape(_("Vote to see the figures."))
 
-    def reveal(self) -> None:
-        answer = self._ask()
-        chosen = next((number for number, option in enumerate(self.options) if option.checked), None)
-        if chosen is None:
+    def reveal(self, answer: QuizAnswer) -> None:
+        if self.vote is None:
             verdict, colour = "", "#dde8f5"
         else:
-            verdict, colour = ("Right. ", "#d5f0d5") if chosen == answer.option else ("No. ", "#ffe9b8")
+            verdict, colour = (_("Right. "), "#d5f0d5") if self.vote == answer.option else (_("No. "), "#ffe9b8")
         self.answer.styleSheet = _ANSWER_STYLE.format(colour)
         controls.show_text(self.answer, f"{verdict}{self._kind.options[answer.option]}.\n\n{answer.explanation}")
+        self._scroller.start(50)  # Once the answer has been given its place.
+
+    def _scroll_to_answer(self) -> None:
+        area = self.widget
+        while area is not None and not area.inherits("QScrollArea"):
+            area = area.parent()
+        if area is not None:
+            area.ensureWidgetVisible(self.answer)

@@ -22,6 +22,7 @@ def self_test(host: Host) -> None:
         panel.enter()
         for number, kind in enumerate(LESSONS):
             panel.open_lesson(number)
+            panel.tasks.wait()
             shown = slicer.mrmlScene.GetNodeByID(views.composite_node("Lesson1").GetBackgroundVolumeID() or "")
             if shown is None or not np.ptp(array_of(shown.GetImageData())):
                 raise AssertionError(f"The lesson '{kind.title}' shows no image.")

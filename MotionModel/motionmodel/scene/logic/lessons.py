@@ -3,8 +3,6 @@
 import functools
 from typing import Any
 
-import slicer.util
-
 from motionmodel.imaging.figures import Showing
 from motionmodel.lessons import LESSONS
 from motionmodel.lessons.lesson import Lesson, QuizAnswer
@@ -13,8 +11,7 @@ from motionmodel.scene.display.figure_views import AWAY_MM, FigureViews
 
 @functools.cache
 def _made(number: int) -> Lesson:
-    with slicer.util.WaitCursor():
-        return LESSONS[number]()
+    return LESSONS[number]()
 
 
 class LessonsLogic:
@@ -23,12 +20,14 @@ class LessonsLogic:
     def __init__(self) -> None:
         self.views = FigureViews("Lesson", AWAY_MM)
 
+    def figures(self, number: int, /, **values: Any) -> Showing:
+        """What ``show`` draws. Neither this nor ``answer`` touches the scene, so they can run in a thread."""
+        return _made(number).show(**{**LESSONS[number].starts(), **values})
+
     def show(self, number: int, /, **values: Any) -> Showing:
         """Draw a lesson, with these values in place of those that its controls start at."""
-        showing = _made(number).show(**{**LESSONS[number].starts(), **values})
-        self.views.show(showing)
+        self.views.show(showing := self.figures(number, **values))
         return showing
 
     def answer(self, number: int) -> QuizAnswer:
-        with slicer.util.WaitCursor():
-            return _made(number).answer()
+        return _made(number).answer()
