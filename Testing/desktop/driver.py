@@ -12,10 +12,10 @@ import slicer
 import vtk
 from vtkmodules.util.numpy_support import vtk_to_numpy
 
+from motionmodel.panels.module import MODULES
+
 _ENTRY = re.compile(r"^(?=\[[A-Z]+\]\[)", re.MULTILINE)
 _PROBLEMS = ("[WARNING]", "[ERROR]", "[CRITICAL]", "[FATAL]")
-_SLICERS_OWN = re.compile("does not have observer|setSliceViewName failed|must set view node first")
-"""Slicer logs these as it closes a scene or makes a view, with no extension at all."""
 
 
 class Desktop:
@@ -41,7 +41,11 @@ class Desktop:
         self.settle()
 
     def end(self):
-        """Leave the module, close the scene, and say what went wrong in the test."""
+        """Stop any job, leave the module, close the scene, and say what went wrong in the test."""
+        for module in MODULES:
+            if (widget := getattr(slicer.modules, f"{module.name}Widget", None)) is not None:
+                widget.opened.panel.tasks.cancel()
+                widget.opened.panel.tasks.wait()
         self.select_module("Data")
         slicer.mrmlScene.Clear(False)
         self.settle()
@@ -57,7 +61,7 @@ class Desktop:
         new = self._log.read_bytes()[self._read :]
         self._read += len(new)
         entries = _ENTRY.split(new.decode(errors="replace"))
-        return [entry.strip() for entry in entries if entry.startswith(_PROBLEMS) and not _SLICERS_OWN.search(entry)]
+        return [entry.strip() for entry in entries if entry.startswith(_PROBLEMS)]
 
     def select_module(self, name):
         """Switch to a module. Gives its panel, if it is one of ours."""
@@ -129,7 +133,7 @@ class Desktop:
 
     def _look_for_dialog(self):
         dialog = qt.QApplication.activeModalWidget()
-        if dialog is None or dialog.inherits("QProgressDialog") or dialog.property("seen"):
+        if dialog is None or dialog.property("seen") or any(bar.visible for bar in dialog.findChildren("QProgressBar")):
             return
         dialog.setProperty("seen", True)
         dialog.connect("finished(int)", lambda _result: dialog.setProperty("seen", False))
@@ -237,6 +241,11 @@ class Desktop:
                 assert view.visible, f"the view {name} is not in the layout"
                 return view
         raise AssertionError(f"there is no view {name}")
+
+    def maximise(self, name):
+        """Let a slice view fill the layout, as a double click does."""
+        slicer.app.layoutManager().addMaximizedViewNode(self.view(name).mrmlSliceNode())
+        self.settle()
 
     def picture(self, target):
         """What the screen shows of a view, by its name, or of a widget: RGB bytes (height, width, 3).

@@ -18,11 +18,12 @@ def _desktop():
 
 
 @pytest.fixture
-def desktop(_desktop, tmp_path, monkeypatch):
+def desktop(_desktop, tmp_path, monkeypatch, request):
     """Slicer with an empty scene. The test fails on a logged warning, an unexpected dialog or too large a window."""
     monkeypatch.setenv(library.FOLDER_VARIABLE, str(tmp_path / "library"))
     _desktop.begin()
     yield _desktop
+    _desktop.screenshot(f"end-of-{request.node.originalname}")
     problems = _desktop.end()
     assert not problems, "\n".join(problems)
 

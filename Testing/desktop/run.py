@@ -1,4 +1,4 @@
-"""The script that Slicer runs for ``python -m Testing.desktop``: it supplies packages, runs pytest and closes Slicer."""
+"""The script that Slicer runs for ``python -m Testing.desktop``: it supplies packages, runs pytest and quits."""
 
 import importlib.util
 import json
@@ -41,7 +41,7 @@ def run_tests():
     os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
     # Nothing is captured, so that what Python prints reaches Slicer's error log as it would for a user.
     options = ["-q", "--noconftest", "--capture=no", "-o", "testpaths=Testing/desktop", "--tb=short"]
-    options += ["-W", "ignore::DeprecationWarning:vtkmodules.util.numpy_support"]
+    options += ["-W", "ignore:Setting the shape:DeprecationWarning"]
     plugins = ["-p", "Testing.desktop.fixtures", "-p", "no:logging", "-p", "no:faulthandler"]
     return pytest.main([*options, *plugins, *GIVEN["arguments"]])
 

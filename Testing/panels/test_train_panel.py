@@ -136,7 +136,7 @@ def test_models_are_imported_renamed_exported_and_deleted(window, panel, tmp_pat
     assert (own_models(), tab.selected) == (["cvae imported 2"], None)
     tab.table.select(1)
     panel.refresh()
-    assert (tab.table.rows[1][0], tab.delete_button.enabled) == ("Demonstration weights", False)
+    assert (tab.table.rows[1][0], tab.delete_button.enabled) == ("Demonstration", False)
 
 
 def test_the_ticked_methods_are_compared_and_one_that_cannot_run_says_why(window, panel, tmp_path, monkeypatch):
@@ -182,7 +182,8 @@ def test_one_button_personalises_and_the_views_show_before_and_after(window, pan
     (model,) = [model for model in library.models() if model.personalised]
     assert f"{tab.summary.before_mm:.2f} mm before" in tab.verdict.text
     assert read_weights(model.weights)[1]["training"]["error_mm"] == tab.summary.after_mm
-    assert [node.GetName() for node in panel.figure_views.volumes.values()] == ["Acquired", "Before", "After"]
+    titles = [caption.lines[0] for caption in panel.figure_views.captions.values()]
+    assert titles == ["Acquired", "Before: acquired − synthetic", "After: acquired − synthetic"]
 
     frames, plane = range(17, 24), patient().cine.grids[0]
     assert plotted("Before")[1] != plotted("After")[1]

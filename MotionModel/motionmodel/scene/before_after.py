@@ -12,9 +12,15 @@ from motionmodel.motion.future import change_between
 from motionmodel.progress import Progress, silent
 from motionmodel.scene.display.comparison import compared
 from motionmodel.scene.inputs import slices_of
+from motionmodel.translation import tr as _
 
-LOOKS = {"difference": "Acquired minus predicted", "checkerboard": "Checkerboard", "predicted": "Predicted (synthetic)"}
+LOOKS = {
+    "difference": _("Acquired minus predicted"),
+    "checkerboard": _("Checkerboard"),
+    "predicted": _("Predicted (synthetic)"),
+}
 
+_CAPTIONS = {"difference": _("acquired − synthetic"), "checkerboard": _("half synthetic"), "predicted": _("synthetic")}
 _BREATH_S = 4.0
 _POINT_SPACING_MM = 10.0
 _RIGHT_OF_MIDDLE = 0.15
@@ -48,7 +54,7 @@ class BeforeAfter:
         self._window = tuple(np.percentile(cine.images[0].data, (1, 99)).tolist())
         distances = []
         for frame in self.frames:
-            progress("Comparing", frame / len(cine))
+            progress(_("Comparing"), frame / len(cine))
             image, state = cine.images[frame], measured.state(frame)
             points = image.grid.with_spacing(_POINT_SPACING_MM).points().reshape(-1, 3)
             tissue = tissue_mask(image).sample(points) > 0.5
@@ -61,13 +67,13 @@ class BeforeAfter:
 
     @property
     def description(self) -> str:
-        _, before, after = self.distances_mm.mean(axis=1)
-        ahead = f", {self._horizon_ms:g} ms ahead" if self._horizon_ms else ""
-        return (
-            f"The views show both synthetic predictions, uncorrected{ahead}, on {len(self.frames)} frames. "
-            f"In that plane they are {before:.2f} and {after:.2f} mm from the default method's motion. "
-            "A perfect difference is flat grey."
-        )
+        _unmoved, before, after = self.distances_mm.mean(axis=1)
+        ahead = _(", {horizon_ms:g} ms ahead").format(horizon_ms=self._horizon_ms) if self._horizon_ms else ""
+        return _(
+            "The views show both synthetic predictions, uncorrected{ahead}, on {count} frames. In that plane "
+            "they are {before:.2f} and {after:.2f} mm from the default method's motion. A perfect difference is "
+            "flat grey."
+        ).format(ahead=ahead, count=len(self.frames), before=before, after=after)
 
     def _field(self, result: TrackedMotion, frame: int) -> BackwardField:
         return result.model.field(result.state(frame - self._lead, self._horizon_ms))
@@ -76,9 +82,10 @@ class BeforeAfter:
         """``frames[number]``, with each prediction in one of ``LOOKS``."""
         frame, (low, high) = self.frames[number], self._window
         acquired = self._cine.images[frame]
-        pictures = [Picture("Acquired", acquired, (low, high))]
+        pictures = [Picture(_("Acquired"), acquired, (low, high))]
         window = ((low - high) / 2, (high - low) / 2) if look == "difference" else (low, high)
-        for name, result in zip(("Before", "After"), self._networks, strict=True):
+        for when, result in zip((_("Before"), _("After")), self._networks, strict=True):
+            name = f"{when}: {_CAPTIONS[look]}"
             source, field, seen = result.model.reference, self._field(result, frame), frame - self._lead
             if not result.model.is_3d:
                 source = self._cine.images[seen]
@@ -88,11 +95,11 @@ class BeforeAfter:
                 pictures.append(Picture(name, Volume(np.nan_to_num(predicted), acquired.grid)))
             else:
                 pictures.append(Picture(name, compared(acquired, predicted, look), window))
-        times_s, names = self._times_s[self.frames], ("No motion", "Before", "After")
+        times_s, names = self._times_s[self.frames], (_("No motion"), _("Before"), _("After"))
         curves = [
             Curve(name, colour, times_s, distances, "dashes" if colour == GREY else "line")
             for name, colour, distances in zip(names, (GREY, BLUE, ORANGE), self.distances_mm, strict=True)
         ]
         ranges = (times_s[0], max(times_s[-1], times_s[0] + 1)), (0.0, 1.3 * self.distances_mm.max() + 0.1)
-        title = "Distance from the default method's motion, in this plane"
-        return Showing(pictures, Chart(title, "Time (s)", "Mean (mm)", *ranges, curves, self._times_s[frame]), {})
+        title = _("Distance from the default method's motion, in this plane")
+        return Showing(pictures, Chart(title, _("Time (s)"), _("Mean (mm)"), *ranges, curves, self._times_s[frame]), {})

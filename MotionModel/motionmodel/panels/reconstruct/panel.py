@@ -15,14 +15,15 @@ from motionmodel.panels.track.opening import read_headers
 from motionmodel.reconstruction import DEFAULT_METHOD, METHODS, Breathing, Reconstruction, Volumes
 from motionmodel.reconstruction.showing import cut_count, liveliest_cut
 from motionmodel.reconstruction.sorting import MOST_BINS
-from motionmodel.scene.display.figure_views import FigureViews
+from motionmodel.scene.display.figure_views import AWAY_MM, FigureViews
 from motionmodel.scene.logic.reconstruct import ReconstructLogic, sample_scan, tables_beside
 from motionmodel.scene.logic.tasks import Task
 from motionmodel.scene.nodes.lifetime import Observations
+from motionmodel.translation import tr as _
 
 _TICK_MS = 250
 _METHODS = {name: method.title for name, method in METHODS.items()}
-_KINDS = {"phase": "Phases of a breath", "amplitude": "Exhale to inhale", "continuous": "Continuous, in time"}
+_KINDS = {"phase": _("Phases of a breath"), "amplitude": _("Exhale to inhale"), "continuous": _("Continuous, in time")}
 
 
 class _Stepper:
@@ -43,7 +44,7 @@ class _Stepper:
 
 class ReconstructPanel:
     def __init__(self, host: Host) -> None:
-        self.host, self.figure_views = host, FigureViews("Sorting")
+        self.host, self.figure_views = host, FigureViews("Sorting", AWAY_MM)
         self.widget = qt.QWidget()
         self.tasks = TaskBar(host, lambda _busy: self._refresh())
         self.logic = ReconstructLogic(self.tasks.run)
@@ -64,55 +65,65 @@ class ReconstructPanel:
 
     def _slices_group(self) -> Any:
         self.folder_button = self._button(
-            "Folder…", "DICOM, or a sequence for each position.", lambda: self._browse(dialogs.ask_folder)
+            _("Folder…"), _("DICOM, or a sequence for each position."), lambda: self._browse(dialogs.ask_folder)
         )
-        self.file_button = self._button("File…", "One multi-frame DICOM file.", lambda: self._browse(dialogs.ask_file))
-        self.sample_button = self._button("Try a phantom", "Simulate a scan of the liver.", self._open_sample)
+        self.file_button = self._button(
+            _("File…"), _("One multi-frame DICOM file."), lambda: self._browse(dialogs.ask_file)
+        )
+        self.sample_button = self._button(_("Try a phantom"), _("Simulate a scan of the liver."), self._open_sample)
         self.description = controls.label()
         buttons = controls.row(self.folder_button, self.file_button, self.sample_button)
-        return controls.group("1. Slices", buttons, self.description)
+        return controls.group(_("1. Slices"), buttons, self.description)
 
     def _breathing_group(self) -> Any:
-        box = qt.QGroupBox("2. Breathing")
+        box = qt.QGroupBox(_("2. Breathing"))
         form = qt.QFormLayout(box)
-        self.position = _Stepper(form, "Position", "The slice whose frames and breathing are shown.", self._refresh)
-        self.frame = _Stepper(form, "Frame", "Step to the last frame before the organs descend.", self._refresh)
-        self.mark_button = self._button("", "Marking a frame near an end-exhale moves it here.", self._toggle_exhale)
+        self.position = _Stepper(
+            form, _("Position"), _("The slice whose frames and breathing are shown."), self._refresh
+        )
+        self.frame = _Stepper(form, _("Frame"), _("Step to the last frame before the organs descend."), self._refresh)
+        self.mark_button = self._button("", _("Marking a frame near an end-exhale moves it here."), self._toggle_exhale)
         self.reset_button = self._button(
-            "Undo all",
-            "Find every end-exhale automatically again.",
+            _("Undo all"),
+            _("Find every end-exhale automatically again."),
             lambda: self._correct(lambda b: b.with_exhales({})),
         )
         form.addRow(controls.row(self.mark_button, self.reset_button, stretch=0))
         return box
 
     def _sorting_group(self) -> Any:
-        box = qt.QGroupBox("3. Sorting")
+        box = qt.QGroupBox(_("3. Sorting"))
         form = qt.QFormLayout(box)
         self.method_choice = controls.ComboBox(
-            "How frames are matched.", lambda x: self._choose(x, self.kind), _METHODS
+            _("How frames are matched."), lambda x: self._choose(x, self.kind), _METHODS
         )
-        self.kind_choice = controls.ComboBox("What the volumes are.", lambda x: self._choose(self.method, x), _KINDS)
-        self.bins = controls.whole_number(2, MOST_BINS, Volumes.count, "The number of volumes.")
+        self.kind_choice = controls.ComboBox(_("What the volumes are."), lambda x: self._choose(self.method, x), _KINDS)
+        self.bins = controls.whole_number(2, MOST_BINS, Volumes.count, _("The number of volumes."))
         self.sort_button = self._button(
-            "Reconstruct", "Sort the frames into a 4D image.", self.reconstruct, controls.main_button
+            _("Reconstruct"), _("Sort the frames into a 4D image."), self.reconstruct, controls.main_button
         )
-        form.addRow("Method:", self.method_choice.widget)
-        form.addRow("Volumes:", controls.row(self.kind_choice.widget, self.bins, stretch=0))
+        form.addRow(_("Method:"), self.method_choice.widget)
+        form.addRow(_("Volumes:"), controls.row(self.kind_choice.widget, self.bins, stretch=0))
         form.addRow(self.sort_button)
         return box
 
     def _result_group(self) -> Any:
-        box = qt.QGroupBox("4. Result")
+        box = qt.QGroupBox(_("4. Result"))
         form = qt.QFormLayout(box)
-        self.volume = _Stepper(form, "Volume", "The volume that is shown beside the unsorted slices.", self._refresh)
-        self.cut = _Stepper(form, "Cut", "Move the plane that crosses the slices.", self._refresh)
-        self.play_box = controls.check_box("Play", "Step through the volumes.", self._refresh)
+        self.volume = _Stepper(
+            form, _("Volume"), _("The volume that is shown beside the unsorted slices."), self._refresh
+        )
+        self.cut = _Stepper(form, _("Cut"), _("Move the plane that crosses the slices."), self._refresh)
+        self.play_box = controls.check_box(_("Play"), _("Step through the volumes."), self._refresh)
         self.verdict, self.summary = controls.label(), controls.label()
-        self.tables_box = controls.check_box("With tables", "Also save the order, signal and quality.", self._refresh)
+        self.tables_box = controls.check_box(
+            _("With tables"), _("Also save the order, signal and quality."), self._refresh
+        )
         self.tables_box.checked = True
-        self.save_button = self._button("Save…", "Write the 4D image as a Slicer sequence.", self._save)
-        self.send_button = self._button("Send to Motion Track", "Use it as the 3D image for tracking.", self._send)
+        self.save_button = self._button(_("Save…"), _("Write the 4D image as a Slicer sequence."), self._save)
+        self.send_button = self._button(
+            _("Send to Motion Track"), _("Use it as the 3D image for tracking."), self._send
+        )
         form.addRow(self.play_box, self.verdict)
         form.addRow(self.summary)
         form.addRow(controls.row(self.save_button, self.tables_box, stretch=0))
@@ -160,7 +171,7 @@ class ReconstructPanel:
         self._watching.clear()
 
     def _browse(self, ask: Callable[[Any, str], Path | None]) -> None:
-        if (path := ask(self.host.main_window(), "Open: Slices")) is not None:
+        if (path := ask(self.host.main_window(), _("Open: Slices"))) is not None:
             self.open_files([path])
 
     def _open_sample(self) -> None:
@@ -178,11 +189,11 @@ class ReconstructPanel:
         self._refresh()
 
     def _save(self) -> None:
-        path = dialogs.ask_new_file(self.host.main_window(), "Save the 4D image", "Slicer sequence", "seq.nrrd")
+        path = dialogs.ask_new_file(self.host.main_window(), _("Save the 4D image"), _("Slicer sequence"), "seq.nrrd")
         if path is not None and ensure_installed(self.host):
             tables = tables_beside(path) if self.tables_box.checked else []
             taken = ", ".join(table.name for table in tables if table.exists())
-            if not taken or self.host.confirm(f"Replace {taken}?"):
+            if not taken or self.host.confirm(_("Replace {taken}?").format(taken=taken)):
                 self.tasks.start(self.logic.save(path, tables))
 
     def _send(self) -> None:
@@ -208,8 +219,8 @@ class ReconstructPanel:
         self.bins.setVisible(self.kind != "continuous")
         self.summary.text = "" if result is None else " ".join((*result.summary, *self.logic.notes))
         if found is None:
-            self.description.text = "Parallel slices, each filmed for several breaths of free breathing."
-            self.mark_button.text = "Mark as end-exhale"
+            self.description.text = _("Parallel slices, each filmed for several breaths of free breathing.")
+            self.mark_button.text = _("Mark as end-exhale")
             for stepper in (self.position, self.frame, self.volume, self.cut):
                 stepper.caption.text = self.verdict.text = ""
         else:
@@ -217,9 +228,15 @@ class ReconstructPanel:
 
     def _show_slices(self, found: Breathing, result: Reconstruction | None) -> None:
         slab, grid = found.slab, found.slab.grid
-        self.description.text = (
-            f"{len(slab.positions)} {grid.plane} positions, {grid.spacing[2]:.3g} mm apart. "
-            f"A breath takes {found.period_s:.1f} s and moves {found.breath_mm:.0f} mm."
+        self.description.text = _(
+            "{count} {plane} positions, {spacing:.3g} mm apart. A breath takes {period_s:.1f} s and moves "
+            "{breath_mm:.0f} mm."
+        ).format(
+            count=len(slab.positions),
+            plane=grid.plane,
+            spacing=grid.spacing[2],
+            period_s=found.period_s,
+            breath_mm=found.breath_mm,
         )
         place = self.position.among(len(slab.watched))
         position, cut = slab.watched[place], self.cut.among(cut_count(grid))
@@ -227,12 +244,14 @@ class ReconstructPanel:
         self.position.caption.text = f"{position.number}{', navigator' if position is slab.navigator else ''}"
         self.frame.caption.text, self.cut.caption.text = f"{frame}, {position.times_s[frame]:.1f} s", str(cut)
         marked = found.exhales[found.spans[place]][frame]
-        self.mark_button.text = "Remove this end-exhale" if marked else "Mark as end-exhale"
+        self.mark_button.text = _("Remove this end-exhale") if marked else _("Mark as end-exhale")
         self.reset_button.enabled = bool(found.corrections)
         self.volume.caption.text = self.verdict.text = ""
         if result is not None:
             quality, synthetic = result.quality, result.sorting.synthetic[volume].sum()
             self.volume.caption.text = f"{volume}, {quality.depths_mm[volume]:.1f} mm"
-            self.verdict.text = f"Quality {quality.factors[volume]:.2f}; synthetic slices: {synthetic}"
+            self.verdict.text = _("Quality {factors:.2f}; synthetic slices: {synthetic}").format(
+                factors=quality.factors[volume], synthetic=synthetic
+            )
         if self._in_front:
             self.figure_views.show(self.logic.showing(place, frame, volume, cut), insist=False)

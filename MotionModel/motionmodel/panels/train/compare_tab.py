@@ -29,6 +29,7 @@ from motionmodel.panels.train.page import TrainingTab
 from motionmodel.panels.train.subjects import SubjectsBox
 from motionmodel.scene.logic import library
 from motionmodel.scene.logic.tasks import Task, in_worker
+from motionmodel.translation import tr as _
 
 _Candidate = tuple[str, Path | None]
 """A name that ``evaluate`` takes, and its weights unless those are the usual."""
@@ -41,7 +42,9 @@ def _candidates() -> Iterator[tuple[_Candidate, str]]:
     models = [model for model in library.models() if model.job is None]
     for name, method in METHODS.items():
         own = [model for model in models if model.method == name]
-        usual = "" if not method.weights else "demonstration weights" if any(m.shipped for m in own) else "to train"
+        usual = (
+            "" if not method.weights else _("demonstration weights") if any(m.shipped for m in own) else _("to train")
+        )
         for weights, title in [(None, usual), *((model.weights, model.name) for model in own if not model.shipped)]:
             for suffix in ("", CORRECTED) if method.correctable else ("",):
                 yield (name + suffix, weights), f"{name}{suffix} ({title})" if title else name + suffix
@@ -62,41 +65,47 @@ class CompareTab(TrainingTab):
         self.subjects = SubjectsBox(self, 6, 1)
         self.methods = controls.Ticks(visible_rows=4)
         self.methods.show(dict(_candidates()), [(name, None) for name in _FIRST_TICKED])
-        self.kind = controls.ComboBox("The plain comparison, or one of the papers' studies.", texts=STUDIES)
-        tip = "How far ahead to judge. The present is always judged too."
+        self.kind = controls.ComboBox(_("The plain comparison, or one of the papers' studies."), texts=STUDIES)
+        tip = _("How far ahead to judge. The present is always judged too.")
         self.horizon = controls.whole_number(0, round(1000 * LONGEST_HORIZON_S), 400, tip, 50, "ms")
-        tip = "How much of each cine to use. Its start is not scored, as methods are still learning."
+        tip = _("How much of each cine to use. Its start is not scored, as methods are still learning.")
         self.duration = controls.whole_number(0, 3600, 0, tip, unit="s")
         self.duration.specialValueText = "all"
         self.leave_one_out = controls.check_box(
-            "Train the networks, leaving each subject out in turn", "This is slow without a GPU.", lambda: None
+            _("Train the networks, leaving each subject out in turn"), _("This is slow without a GPU."), lambda: None
         )
         self.run_button = controls.button(
-            "Compare…", "Choose a folder for the tables and the report, and run.", self.guarded(self._ask_out)
+            _("Compare…"), _("Choose a folder for the tables and the report, and run."), self.guarded(self._ask_out)
         )
         self.run_button.styleSheet = "font-weight: bold"
-        self.open_button = controls.button("Open results…", "Show an earlier comparison.", self.guarded(self._ask_old))
+        self.open_button = controls.button(
+            _("Open results…"), _("Show an earlier comparison."), self.guarded(self._ask_old)
+        )
         redraw = self.guarded(lambda _: None)
         self.group, self.figure = (
-            controls.ComboBox("Which ranking.", redraw),
-            controls.ComboBox("Which figure.", redraw),
+            controls.ComboBox(_("Which ranking."), redraw),
+            controls.ComboBox(_("Which figure."), redraw),
         )
         self.table, self.gaps = controls.TextTable(visible_rows=5), controls.notice()
         self.used = controls.label()
         self.report_button = controls.button(
-            "Open the report", "Every table, plot and test, in your browser.", self.guarded(self._open_report)
+            _("Open the report"), _("Every table, plot and test, in your browser."), self.guarded(self._open_report)
         )
         self._lay_out()
 
     def _lay_out(self) -> None:
         for widget in (self.methods.widget, self.table.widget):
             widget.setSizePolicy(qt.QSizePolicy.Expanding, qt.QSizePolicy.Ignored)
-        self._methods = controls.group("Methods", self.methods.widget)
-        form = controls.form({"Study": self.kind.widget, "Horizon": self.horizon, "Of each cine": self.duration})
+        self._methods = controls.group(_("Methods"), self.methods.widget)
+        form = controls.form(
+            {_("Study"): self.kind.widget, _("Horizon"): self.horizon, _("Of each cine"): self.duration}
+        )
         form.addRow(self.leave_one_out)
         self._methods.layout().addLayout(form)
         choosing = controls.row(self.group.widget, self.figure.widget)
-        self._results = controls.group("Results", choosing, self.table.widget, self.used, self.gaps, self.report_button)
+        self._results = controls.group(
+            _("Results"), choosing, self.table.widget, self.used, self.gaps, self.report_button
+        )
         self.layout.addWidget(self.subjects.widget)
         self.layout.addWidget(self._methods, 1)
         self.layout.addWidget(controls.row(self.run_button, self.open_button, stretch=0))
@@ -106,10 +115,12 @@ class CompareTab(TrainingTab):
         """Fields of an ``EvaluateRequest``."""
         ticked, weights = self.methods.ticked, dict[str, Path | None]()
         if not ticked:
-            raise InputError("Tick at least one method. No motion and holding the last position are always added.")
+            raise InputError(_("Tick at least one method. No motion and holding the last position are always added."))
         for name, own in ticked:
             if weights.setdefault(name.removesuffix(CORRECTED), own) != own:
-                raise InputError(f"{name} is ticked with two sets of weights. Compare them one after the other.")
+                raise InputError(
+                    _("{name} is ticked with two sets of weights. Compare them one after the other.").format(name=name)
+                )
         subjects = tuple(self.subjects.paths)
         return {
             "subjects": subjects,
@@ -125,7 +136,7 @@ class CompareTab(TrainingTab):
 
     def _ask_out(self) -> None:
         self._choices()
-        if (folder := dialogs.ask_folder(self.host.main_window(), "Write the comparison in")) is not None:
+        if (folder := dialogs.ask_folder(self.host.main_window(), _("Write the comparison in"))) is not None:
             self.compare(folder)
 
     def compare(self, folder: Path) -> None:
@@ -134,13 +145,13 @@ class CompareTab(TrainingTab):
     def _run(self, choices: dict[str, Any], folder: Path) -> Task:
         titles = dict(_candidates())
         networks = [titles[each] for each in self.methods.ticked if METHODS[each[0].removesuffix(CORRECTED)].weights]
-        yield from in_worker("Comparing", lambda: (workflows.evaluate, workflows.EvaluateRequest(folder, **choices)))
+        yield from in_worker(_("Comparing"), lambda: (workflows.evaluate, workflows.EvaluateRequest(folder, **choices)))
         self.open(folder)
         if networks and not choices["train"]:
-            controls.show_text(self.used, f"Networks: {', '.join(networks)}.")
+            controls.show_text(self.used, _("Networks: {names}.").format(names=", ".join(networks)))
 
     def _ask_old(self) -> None:
-        if (folder := dialogs.ask_folder(self.host.main_window(), "The folder of a comparison")) is not None:
+        if (folder := dialogs.ask_folder(self.host.main_window(), _("The folder of a comparison"))) is not None:
             self.open(folder)
 
     def open(self, folder: Path) -> None:
@@ -169,7 +180,7 @@ class CompareTab(TrainingTab):
             for row in shown
         ]
         headings = [FIGURES[name].replace(" (", "\n(") for name in columns]
-        self.table.show(["Rank", "Method", "Subjects", *headings], rows)
+        self.table.show([_("Rank"), _("Method"), _("Subjects"), *headings], rows)
         controls.show_text(self.gaps, "\n".join(f"{row.method}: {row.gap}" for row in shown if row.gap))
 
     def showing(self) -> Showing | None:
@@ -194,8 +205,12 @@ def summary_chart(rows: list[SummaryRow], like: SummaryRow, figure: str) -> Char
         colour = (figures.GREY, figures.BLACK)[list(BASELINES).index(method)] if plain else next(colours)
         curves += [Curve(method, colour, x, y, "dashes" if plain else "line"), Curve("", colour, x, y, "dots")]
     values, margin = [0.0, *(row.figures[figure] for row in rows)], 0.05 * (np.ptp(places) or 100)
-    x_title = ",   ".join(f"{n}: {name}" for n, name in enumerate(conditions, 1)) if varied else "Horizon (ms)"
+    x_title = ",   ".join(f"{n}: {name}" for n, name in enumerate(conditions, 1)) if varied else _("Horizon (ms)")
     ranges = (min(places) - margin, max(places) + 5 * margin), (min(values), 1.1 * max(values) or 1.0)
     return Chart(
-        _group_of(like) if varied else f"Mean over the subjects, {like.task}", x_title, FIGURES[figure], *ranges, curves
+        _group_of(like) if varied else _("Mean over the subjects, {task}").format(task=like.task),
+        x_title,
+        FIGURES[figure],
+        *ranges,
+        curves,
     )

@@ -1,7 +1,7 @@
 """The trained models on this computer."""
 
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -15,15 +15,17 @@ from motionmodel.panels.train.page import TrainingTab
 from motionmodel.scene.logic import library
 from motionmodel.scene.logic.tasks import InThread, Task
 from motionmodel.scene.logic.train import drop_unneeded_subjects
+from motionmodel.translation import tr as _
 
-_HEADINGS = ("Name", "Method", "Learned\nfrom", "Error / unmoved\n(mm)")
+_HEADINGS = (_("Name"), _("Method"), _("Learned\nfrom"), _("Error, mm\n(unmoved)"))
 
 
 def _row(model: library.Model) -> tuple[str, ...]:
     record, error = model.record, model.record.get("error_mm")
-    data = "one patient" if model.personalised else f"{record.get('subjects', '')} {record.get('data', '')}"
-    errors = f"{error:.1f} / {record['unmoved_mm']:.1f}" if error else "–"
-    return model.title, model.method, data if model.job is None else "unfinished", errors
+    data = _("one patient") if model.personalised else f"{record.get('subjects', '')} {record.get('data', '')}"
+    errors = f"{error:.1f} ({record['unmoved_mm']:.1f})" if error else "–"
+    name = _("Demonstration") if model.shipped else model.name
+    return name, model.method, data if model.job is None else "unfinished", errors
 
 
 class ModelsTab(TrainingTab):
@@ -33,19 +35,19 @@ class ModelsTab(TrainingTab):
         self.models: list[library.Model] = []
         self.table = controls.TextTable(self.guarded(lambda _row: None), self.guarded(self._rename), visible_rows=8)
         self.about = controls.label()
-        self.use_button = self._button("Use in Motion Track", "Track with these weights.", self.use)
+        self.use_button = self._button(_("Use in Motion Track"), _("Track with these weights."), self.use)
         self.resume_button = self._button(
-            "Resume", "Carry on from the last checkpoint.", lambda model: self.panel.tabs["Train"].resume(model)
+            _("Resume"), _("Carry on from the last checkpoint."), lambda model: self.panel.tabs["Train"].resume(model)
         )
-        self.export_button = self._button("Export…", "Save the weights, for another computer.", self._export)
-        self.delete_button = self._button("Delete", "Delete the model from this computer.", self._delete)
+        self.export_button = self._button(_("Export…"), _("Save the weights, for another computer."), self._export)
+        self.delete_button = self._button(_("Delete"), _("Delete the model from this computer."), self._delete)
         self.import_button = controls.button(
-            "Import…", "Add a weights file that was exported, or trained elsewhere.", self.guarded(self._import)
+            _("Import…"), _("Add a weights file that was exported, or trained elsewhere."), self.guarded(self._import)
         )
         self.folder_button = controls.button(
-            "Show the folder", "Where the models are kept.", self.guarded(self._reveal)
+            _("Show the folder"), _("Where the models are kept."), self.guarded(self._reveal)
         )
-        hint = (
+        hint = _(
             "Double-click a name to change it. Each error is on that model's own held-out data: to rank, use Compare."
         )
         self.layout.addWidget(self.table.widget, 1)
@@ -85,7 +87,7 @@ class ModelsTab(TrainingTab):
     def _rename(self, row: int, name: str) -> None:
         model, self.table.rows = self.models[row], [()] * len(self.models)  # So that a refused name is written over.
         if model.shipped or model.job is not None or self.tasks.running:
-            raise InputError("Only a finished model of your own can be renamed, and not while a job runs.")
+            raise InputError(_("Only a finished model of your own can be renamed, and not while a job runs."))
         if name.strip() != model.name:
             renamed = model.folder.rename(library.new_folder(name))
             self.models[row] = replace(model, name=renamed.name, weights=renamed / model.weights.name)
@@ -93,18 +95,21 @@ class ModelsTab(TrainingTab):
                 self.settings.weights = renamed.name
 
     def _export(self, model: library.Model) -> None:
-        if path := dialogs.ask_new_file(self.host.main_window(), "Export the weights", "Weights", "safetensors"):
+        if path := dialogs.ask_new_file(self.host.main_window(), _("Export the weights"), _("Weights"), "safetensors"):
             library.copy_weights(model.weights, path)
 
     def _import(self) -> None:
-        if path := dialogs.ask_file(self.host.main_window(), "Import weights"):
-            self.start(self._take_in(path))
+        if path := dialogs.ask_file(self.host.main_window(), _("Import weights")):
+            self.take_in([path])
 
-    def _take_in(self, path: Path) -> Task:
-        yield InThread("Importing", lambda _: library.take_in(path))
+    def take_in(self, paths: Sequence[Path]) -> None:
+        def importing() -> Task:
+            yield InThread(_("Importing"), lambda _progress: [library.take_in(path) for path in paths])
+
+        self.start(importing())
 
     def _delete(self, model: library.Model) -> None:
-        question = f"Delete the model '{model.name}' and its folder? This cannot be undone."
+        question = _("Delete the model '{name}' and its folder? This cannot be undone.").format(name=model.name)
         if not model.shipped and self.host.confirm(question):
             shutil.rmtree(model.folder)
             drop_unneeded_subjects()

@@ -10,9 +10,10 @@ import numpy as np
 
 from motionmodel.imaging.figures import BLUE, GREY, ORANGE, Chart, Curve
 from motionmodel.training.curves import CURVES_FILE, Point, read_curves
+from motionmodel.translation import tr as _
 from motionmodel.workflows.messages import StageProgress
 
-PLOTS = {"error": "Held-out error (mm)", "loss": "Training and held-out loss"}
+PLOTS = {"error": _("Held-out error (mm)"), "loss": _("Training and held-out loss")}
 
 _LEAST_TIMED_S = 2.0
 
@@ -63,20 +64,22 @@ class Monitor:
             now, done = time.monotonic(), event.done
             started, done_before = self._first = self._first or (now, done)
             if now - started > _LEAST_TIMED_S and done > done_before:
-                self.time_left = f"About {describe_time((1 - done) * (now - started) / (done - done_before))} left."
+                self.time_left = _("About {time} left.").format(
+                    time=describe_time((1 - done) * (now - started) / (done - done_before))
+                )
 
 
 def learning_chart(title: str, points: Sequence[Point], plot: str, steps: int = 1) -> Chart:
     """One of ``PLOTS``. Each stage has lines of its own, as each has its own loss; one with no field has no error."""
     if plot == "error" and points and all(point.error_mm is None for point in points):
         plot = "loss"
-    lines = {"error_mm": ("Held-out subjects", ORANGE), "unmoved_mm": ("No motion", GREY)}
+    lines = {"error_mm": (_("Held-out subjects"), ORANGE), "unmoved_mm": (_("No motion"), GREY)}
     if plot == "loss":
-        lines = {"training_loss": ("Training", BLUE), "validation_loss": ("Held-out subjects", ORANGE)}
+        lines = {"training_loss": (_("Training"), BLUE), "validation_loss": (_("Held-out subjects"), ORANGE)}
     curves: list[Curve] = []
     for column, (name, colour) in lines.items():
         known = [point for point in points if getattr(point, column) is not None]
-        for number, (_, stage) in enumerate(groupby(known, lambda point: point.stage)):
+        for number, (_name, stage) in enumerate(groupby(known, lambda point: point.stage)):
             x, y = np.transpose([(point.step, getattr(point, column)) for point in stage])
             curves.append(Curve("" if number else name, colour, x, y, "dashes" if colour == GREY else "line"))
             if colour == ORANGE:
@@ -84,4 +87,6 @@ def learning_chart(title: str, points: Sequence[Point], plot: str, steps: int = 
     values = np.concatenate([[0.0], *(np.asarray(curve.y) for curve in curves)])
     low, span = values.min(), np.ptp(values) or 1.0
     x_range, y_range = (0, 1.02 * (points[-1].steps if points else steps)), (low, low + 1.2 * span)
-    return Chart(title, "Step", "Loss" if plot == "loss" else "Mean error of the field (mm)", x_range, y_range, curves)
+    return Chart(
+        title, _("Step"), _("Loss") if plot == "loss" else _("Mean error of the field (mm)"), x_range, y_range, curves
+    )

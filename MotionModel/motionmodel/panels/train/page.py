@@ -8,6 +8,7 @@ from motionmodel.errors import InputError
 from motionmodel.imaging.figures import Showing
 from motionmodel.panels.track.tab import Tab
 from motionmodel.scene.logic.library import Model
+from motionmodel.translation import tr as _
 
 if TYPE_CHECKING:
     from motionmodel.panels.train.panel import TrainPanel
@@ -27,6 +28,6 @@ class TrainingTab(Tab):
     def use(self, model: Model | None) -> None:
         """Go to Motion Track, with this model chosen."""
         if model is None:
-            raise InputError("Those weights have been renamed or deleted. Choose them under Models.")
+            raise InputError(_("Those weights have been renamed or deleted. Choose them under Models."))
         self.session.choose(method=model.method, weights=model.setting)
         self.host.select_module("MotionTrack")

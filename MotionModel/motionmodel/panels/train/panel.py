@@ -1,5 +1,7 @@
 """The panel's frame: the device, the running job, the tabs, and their figures in the views."""
 
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import qt
@@ -18,10 +20,12 @@ from motionmodel.scene import session
 from motionmodel.scene.display.figure_views import AWAY_MM, FigureViews
 from motionmodel.scene.logic.train import TrainLogic, drop_unneeded_subjects
 from motionmodel.scene.nodes.lifetime import Observations
+from motionmodel.translation import tr as _
 
 TABS: tuple[type[TrainingTab], ...] = (TrainTab, PersonaliseTab, ModelsTab, CompareTab)
 
-_DEVICES = {"auto": "Automatic", "cpu": "CPU", "cuda": "NVIDIA GPU", "mps": "Apple GPU"}
+_DEVICES = {"auto": _("Automatic"), "cpu": _("CPU"), "cuda": _("NVIDIA GPU"), "mps": _("Apple GPU")}
+_TITLES = {"Train": _("Train"), "Personalise": _("Personalise"), "Models": _("Models"), "Compare": _("Compare")}
 _TICK_MS = 200
 
 
@@ -36,29 +40,36 @@ class TrainPanel:
         self._tick_timer = controls.timer(self.widget, self._tick)
 
         self.tasks = TaskBar(host, lambda _busy: self.session.changed.notify())
-        self.tasks.cancel_button.text = "Stop"
+        self.tasks.cancel_button.text = _("Stop")
         self.logic = TrainLogic(self.tasks.run)
         self.monitor = Monitor(self.refresh_soon)
-        self.device = controls.ComboBox("Where jobs run. Automatic takes a GPU if one works.", texts=_DEVICES)
+        self.device = controls.ComboBox(_("Where jobs run. Automatic takes a GPU if one works."), texts=_DEVICES)
         self.time_left = controls.label(style="font-weight: bold")
         self.tabs: dict[str, Any] = {kind.title: kind(self) for kind in TABS}
         self.tab_widget = qt.QTabWidget()
         for title, tab in self.tabs.items():
-            self.tab_widget.addTab(tab.widget, title)
+            self.tab_widget.addTab(tab.widget, _TITLES[title])
         self.tab_widget.connect("currentChanged(int)", lambda _index: self.refresh_soon())
-        running_on = controls.row(qt.QLabel("Run on:"), self.device.widget, stretch=1)
+        running_on = controls.row(qt.QLabel(_("Run on:")), self.device.widget, stretch=1)
         above = (running_on, self.tasks.widget, self.time_left)
         controls.column(self.widget, *above, self.tab_widget, tall=self.tab_widget)
 
         self.session.changed.append(self.refresh_soon)
         self._watching = Observations()
         self._watching.add(
-            slicer.mrmlScene, slicer.mrmlScene.StartCloseEvent, lambda *_: self.tabs["Personalise"].forget()
+            slicer.mrmlScene, slicer.mrmlScene.StartCloseEvent, lambda *_event: self.tabs["Personalise"].forget()
         )
+        for tab in self.tabs.values():
+            tab.refresh()  # Every tab is as tall as the tallest, and each starts with all its parts showing.
         self.refresh()
 
     def turn_to(self, title: str) -> None:
         self.tab_widget.currentIndex = list(self.tabs).index(title)
+
+    def open_files(self, paths: Sequence[Path]) -> None:
+        """Add weights files to the library."""
+        self.turn_to(_("Models"))
+        self.tabs["Models"].take_in(paths)
 
     def enter(self) -> None:
         self._in_front = True

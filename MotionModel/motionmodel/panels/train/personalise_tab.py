@@ -20,9 +20,12 @@ from motionmodel.scene.logic.personalise import new_target, personalising
 from motionmodel.scene.logic.tasks import Task
 from motionmodel.scene.nodes.images import frame_count
 from motionmodel.training.comparison import PersonaliseResult
+from motionmodel.translation import tr as _
 
-_SOURCES = {"volumes": "The 4D image", "cine": "The cine"}
-_CUT = " These frames are cut from the 4D image, so most were learned from. Untimed phases are played as 4 s breaths."
+_SOURCES = {"volumes": _("The 4D image"), "cine": _("The cine")}
+_CUT = _(
+    " These frames are cut from the 4D image, so most were learned from. Untimed phases are played as 4 s breaths."
+)
 _LEAST_PHASES = 4
 
 
@@ -39,43 +42,43 @@ class PersonaliseTab(TrainingTab):
         self.comparison: BeforeAfter | None = None
         self.patient, self.lack = controls.label(), controls.notice()
         self.open_button = controls.button(
-            "Choose images in Motion Track…",
-            "The patient is the one under Load in Motion Track.",
+            _("Choose images in Motion Track…"),
+            _("The patient is the one under Load in Motion Track."),
             lambda: self.host.select_module("MotionTrack"),
         )
         redraw = self.guarded(lambda _: None)
         personal = {name: name for name, entry in NETWORKS.items() if entry.personal}
-        self.method = controls.ComboBox("The network.", redraw, personal)
-        self.weights = controls.ComboBox("The weights to start from. They stay as they are.", redraw)
-        self.source = controls.ComboBox("A 4D image teaches the whole body, and a cine only its plane.", redraw)
+        self.method = controls.ComboBox(_("The network."), redraw, personal)
+        self.weights = controls.ComboBox(_("The weights to start from. They stay as they are."), redraw)
+        self.source = controls.ComboBox(_("A 4D image teaches the whole body, and a cine only its plane."), redraw)
         self.steps = controls.whole_number(0, 100_000, 0, step=100)
         self.steps.specialValueText = "usual"
         self.button = controls.main_button(
-            "Personalise", "Fine-tune, and judge on breaths that were held out.", self.guarded(self.personalise)
+            _("Personalise"), _("Fine-tune, and judge on breaths that were held out."), self.guarded(self.personalise)
         )
         self.verdict, self.figures = controls.label(style="font-weight: bold"), controls.label()
-        self.look = controls.ComboBox("How each prediction is set against the acquired frame.", redraw)
+        self.look = controls.ComboBox(_("How each prediction is set against the acquired frame."), redraw)
         self.look.show("difference", LOOKS)
         self.frame = qt.QSlider(qt.Qt.Horizontal)
         self.frame.connect("valueChanged(int)", lambda _frame: self.panel.refresh_soon())
         self.use_button = controls.button(
-            "Use the better weights in Motion Track", "Both are kept, under Models.", self.guarded(self._use)
+            _("Use the better weights in Motion Track"), _("Both are kept, under Models."), self.guarded(self._use)
         )
         self._lay_out()
 
     def _lay_out(self) -> None:
-        self._network, self._viewing = qt.QGroupBox("Network"), qt.QWidget()
+        self._network, self._viewing = qt.QGroupBox(_("Network")), qt.QWidget()
         form = qt.QFormLayout(self._network)
-        form.addRow("Method:", self.method.widget)
-        form.addRow("Start from:", self.weights.widget)
-        form.addRow("Learn from:", self.source.widget)
-        form.addRow("Steps:", self.steps)
+        form.addRow(_("Method:"), self.method.widget)
+        form.addRow(_("Start from:"), self.weights.widget)
+        form.addRow(_("Learn from:"), self.source.widget)
+        form.addRow(_("Steps:"), self.steps)
         form = qt.QFormLayout(self._viewing)
         form.setContentsMargins(0, 0, 0, 0)
-        form.addRow("Show:", self.look.widget)
-        form.addRow("Frame:", self.frame)
-        self._result = controls.group("Result", self.verdict, self.figures, self._viewing, self.use_button)
-        patient = controls.group("Patient", self.patient, self.open_button)
+        form.addRow(_("Show:"), self.look.widget)
+        form.addRow(_("Frame:"), self.frame)
+        self._result = controls.group(_("Result"), self.verdict, self.figures, self._viewing, self.use_button)
+        patient = controls.group(_("Patient"), self.patient, self.open_button)
         self.add(patient, self._network, self.lack, self.button, self._result)
         self.layout.addStretch(1)
 
@@ -91,13 +94,22 @@ class PersonaliseTab(TrainingTab):
 
     def _lack(self) -> str:
         if not self._sources():
-            needs = "a cine" if self._in_plane else "a 4D image, or a cine with a 3D image"
-            return f"Personalising {self.method.value} needs {needs}. Choose the patient's images in Motion Track."
-        return "" if self.weights.value else f"There are no weights of {self.method.value} to start from. Train some."
+            needs = _("a cine") if self._in_plane else _("a 4D image, or a cine with a 3D image")
+            return _("Personalising {method} needs {needs}. Choose the patient's images in Motion Track.").format(
+                method=self.method.value, needs=needs
+            )
+        return (
+            ""
+            if self.weights.value
+            else _("There are no weights of {method} to start from. Train some.").format(method=self.method.value)
+        )
 
     def refresh(self) -> None:
-        nodes = {"cine": self.settings.cine, "3D image": self.settings.image}
-        lines = [f"{node.GetName()}. {describe_node(node)}" if node else f"No {role}." for role, node in nodes.items()]
+        nodes = {"cine": self.settings.cine, _("3D image"): self.settings.image}
+        lines = [
+            f"{node.GetName()}. {describe_node(node)}" if node else _("No {role}.").format(role=role)
+            for role, node in nodes.items()
+        ]
         self.patient.text = "\n".join(lines)
         self.weights.offer({model.weights: model.title for model in library.usable(self.method.value)})
         self.source.offer({source: _SOURCES[source] for source in self._sources()})
@@ -111,7 +123,7 @@ class PersonaliseTab(TrainingTab):
         if self.comparison is not None:
             return self.comparison.showing(self.frame.value, self.look.value)
         points = self.panel.monitor.points_of(self._target) if self._target else []
-        return Showing((), learning_chart("Personalising", points, "error"), {}) if points else None
+        return Showing((), learning_chart(_("Personalising"), points, "error"), {}) if points else None
 
     def forget(self) -> None:
         """The patient has left the scene."""
@@ -152,12 +164,15 @@ class PersonaliseTab(TrainingTab):
         self.summary = found
         better = found.recommended == "personalised"
         self._recommended = start.method, target.name if better else start.setting
-        change = f"{found.before_mm:.2f} mm before, and {found.after_mm:.2f} mm after"
-        self.verdict.text = f"{'It helped' if better else 'It did not help, so keep the original'}: {change}."
-        self.figures.text = (
-            f"That is against {found.measured_against}, where no motion gives {found.unmoved_mm:.2f} mm. "
-            f"The weights learned from {image} are kept as '{target.name}'."
+        change = _("{before_mm:.2f} mm before, and {after_mm:.2f} mm after").format(
+            before_mm=found.before_mm, after_mm=found.after_mm
         )
+        verdict = _("It helped") if better else _("It did not help, so keep the original")
+        self.verdict.text = f"{verdict}: {change}."
+        self.figures.text = _(
+            "That is against {measured_against}, where no motion gives {unmoved_mm:.2f} mm. The weights learned "
+            "from {image} are kept as '{name}'."
+        ).format(measured_against=found.measured_against, unmoved_mm=found.unmoved_mm, image=image, name=target.name)
         self.session.changed.notify()
 
     def _use(self) -> None:

@@ -16,9 +16,10 @@ from motionmodel.scene.logic import library
 from motionmodel.scene.logic.tasks import Task
 from motionmodel.scene.logic.train import set_up, start_weights, training
 from motionmodel.training.recipe import TrainingRecipe, read_recipe, recipe_for
+from motionmodel.translation import tr as _
 
-_SIZES = {"small": "Small: trains on a CPU", "paper": "As in the paper: needs a GPU"}
-_KINDS = {"volumes": "4D images", "cine": "cines"}
+_SIZES = {"small": _("Small: trains on a CPU"), "paper": _("As in the paper: needs a GPU")}
+_KINDS = {"volumes": _("4D images"), "cine": _("cines")}
 _LEAST_CHECKS = 12
 
 
@@ -31,39 +32,39 @@ class TrainTab(TrainingTab):
         self.recipe, self.name, self._suggested = TrainingRecipe(), "", ""
         self._starts: dict[Path | None, str] = {}
         self.subjects = SubjectsBox(self, TrainingRecipe.phantoms, 2)
-        self.method = controls.ComboBox("The network.", self.guarded(self.choose), {name: name for name in NETWORKS})
+        self.method = controls.ComboBox(_("The network."), self.guarded(self.choose), {name: name for name in NETWORKS})
         self.size = controls.ComboBox(
-            "The size of the network.", self.guarded(lambda size: self.choose(self.method.value, size)), _SIZES
+            _("The size of the network."), self.guarded(lambda size: self.choose(self.method.value, size)), _SIZES
         )
-        self.start_from = controls.ComboBox("The weights that training starts with.")
-        tip = "At most. Training ends sooner once the held-out subjects stop gaining."
+        self.start_from = controls.ComboBox(_("The weights that training starts with."))
+        tip = _("At most. Training ends sooner once the held-out subjects stop gaining.")
         self.steps = controls.whole_number(1, 10_000_000, TrainingRecipe.steps, tip, 100)
         self.recipe_button = controls.button(
-            "Settings file…", "Take every setting from a recipe, which is a TOML file.", self.guarded(self._ask)
+            _("Settings file…"), _("Take every setting from a recipe, which is a TOML file."), self.guarded(self._ask)
         )
         self.name_edit, self.about = qt.QLineEdit(), controls.label()
-        self.train_button = controls.main_button("Train", "Start a new model.", self.guarded(self.train))
+        self.train_button = controls.main_button(_("Train"), _("Start a new model."), self.guarded(self.train))
         self.status = controls.label()
-        self.plot = controls.ComboBox("What the plot shows.", self.guarded(lambda _: None), PLOTS)
+        self.plot = controls.ComboBox(_("What the plot shows."), self.guarded(lambda _: None), PLOTS)
         self.resume_button = controls.button(
-            "Resume", "Carry on from the last checkpoint.", self.guarded(lambda: self.resume(self.model))
+            _("Resume"), _("Carry on from the last checkpoint."), self.guarded(lambda: self.resume(self.model))
         )
         self.use_button = controls.button(
-            "Use in Motion Track", "Track with these weights.", self.guarded(lambda: self.use(self.model))
+            _("Use in Motion Track"), _("Track with these weights."), self.guarded(lambda: self.use(self.model))
         )
         self._lay_out()
         self.choose(next(iter(NETWORKS)))
 
     def _lay_out(self) -> None:
-        self._network = qt.QGroupBox("Network")
+        self._network = qt.QGroupBox(_("Network"))
         form = qt.QFormLayout(self._network)
-        form.addRow("Method:", self.method.widget)
+        form.addRow(_("Method:"), self.method.widget)
         form.addRow(self.about)
-        form.addRow("Size:", self.size.widget)
-        form.addRow("Start from:", self.start_from.widget)
-        form.addRow("Steps:", controls.row(self.steps, self.recipe_button, stretch=0))
-        form.addRow("Name:", self.name_edit)
-        self._latest = controls.group("Latest", self.status, self.plot.widget, self.resume_button, self.use_button)
+        form.addRow(_("Size:"), self.size.widget)
+        form.addRow(_("Start from:"), self.start_from.widget)
+        form.addRow(_("Steps:"), controls.row(self.steps, self.recipe_button, stretch=0))
+        form.addRow(_("Name:"), self.name_edit)
+        self._latest = controls.group(_("Latest"), self.status, self.plot.widget, self.resume_button, self.use_button)
         self.add(self.subjects.widget, self._network, self.train_button, self._latest)
         self.layout.addStretch(1)
 
@@ -78,7 +79,7 @@ class TrainTab(TrainingTab):
         self._take(recipe_for(method, {"size": size}))
 
     def _ask(self) -> None:
-        if (path := dialogs.ask_file(self.host.main_window(), "Open training settings (TOML)")) is not None:
+        if (path := dialogs.ask_file(self.host.main_window(), _("Open training settings (TOML)"))) is not None:
             self.open_recipe(path)
 
     def open_recipe(self, path: Path) -> None:
@@ -86,7 +87,7 @@ class TrainTab(TrainingTab):
 
     def _take(self, recipe: TrainingRecipe) -> None:
         start = start_weights(self.method.value, recipe)
-        self.recipe, self._starts = recipe, {start: "The settings file's weights"} if start else {}
+        self.recipe, self._starts = recipe, {start: _("The settings file's weights")} if start else {}
         self.size.show(recipe.size)
         self.steps.value, self.subjects.phantoms.value = recipe.steps, recipe.phantoms
         self._show_starts(start)
@@ -95,7 +96,9 @@ class TrainTab(TrainingTab):
         method = self.method.value
         parent = NETWORKS[method].parent
         borrows = parent and self.recipe.size == "small" and not self.recipe.network
-        starts: dict[Path | None, str] = {None: f"Demonstration weights of {parent}" if borrows else "Nothing"}
+        starts: dict[Path | None, str] = {
+            None: _("Demonstration weights of {parent}").format(parent=parent) if borrows else _("Nothing")
+        }
         for model in library.usable(method, parent):
             fits = model.record.get("recipe", {}).get("size", "small") == self.recipe.size
             if fits and not (model.shipped and model.method == parent):
@@ -127,7 +130,9 @@ class TrainTab(TrainingTab):
 
     def refresh(self) -> None:
         entry, model, idle = NETWORKS[self.method.value], self.model, not self.tasks.running
-        self.about.text = f"{entry.summary} It learns from {' or '.join(_KINDS[kind] for kind in entry.kinds)}."
+        self.about.text = _("{summary} It learns from {kinds}.").format(
+            summary=entry.summary, kinds=" or ".join(_KINDS[kind] for kind in entry.kinds)
+        )
         self._show_starts(self.start_from.value)
         if idle and self.name_edit.text in ("", self._suggested):
             self.name_edit.text = self._suggested = library.free_name(self.method.value)
@@ -141,13 +146,18 @@ class TrainTab(TrainingTab):
 
     def _describe(self, model: library.Model) -> str:
         if model.job is None:
-            return f"Finished. {model.description}"
+            return _("Finished. {description}").format(description=model.description)
         points, running = self.panel.monitor.points_of(model.folder), self.panel.monitor.folder == model.folder
+        if not points and running:
+            return _("Waiting for the first check on the held-out subjects.")
         if not points:
-            return "Waiting for the first check on the held-out subjects." if running else "Stopped before any check."
+            return _("Stopped before any check.")
         last = points[-1]
-        error = "" if last.error_mm is None else f": {last.error_mm:.2f} mm, against {last.unmoved_mm:.2f} mm unmoved"
-        return f"{'Last' if running else 'Stopped. Last'} checked at step {last.step} of {last.steps}{error}."
+        text = _("Last checked at step {step} of {steps}").format(step=last.step, steps=last.steps)
+        if last.error_mm is not None:
+            errors = _("{error:.2f} mm, against {unmoved:.2f} mm unmoved")
+            text += ": " + errors.format(error=last.error_mm, unmoved=last.unmoved_mm)
+        return f"{text}." if running else _("Stopped. {checked}.").format(checked=text)
 
     def showing(self) -> Showing | None:
         if (model := self.model) is None:

@@ -133,7 +133,7 @@ def new_folder(name: str) -> Path:
 
 
 def copy_weights(source: Path, target: Path) -> None:
-    with atomic_file(target, [source]) as file:
+    with atomic_file(target, [source], overwrite=True) as file:
         shutil.copyfile(source, file)
 
 

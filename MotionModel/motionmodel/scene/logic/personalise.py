@@ -22,6 +22,7 @@ from motionmodel.scene.logic.tasks import InThread, InWorker, OnEvent, Task, in_
 from motionmodel.scene.logic.track import read_tracked
 from motionmodel.scene.nodes.images import read_series
 from motionmodel.training.comparison import PersonaliseResult
+from motionmodel.translation import tr as _
 
 _HELD_OUT_SHARE = 0.3
 _MOST_FRAMES = 150
@@ -30,7 +31,7 @@ _AHEAD_S = 0.35
 
 def new_target(start: library.Model) -> Path:
     """A free folder in the library, for personalised weights."""
-    return library.new_folder(library.free_name(f"{start.method} personalised"))
+    return library.new_folder(library.free_name(_("{method} personalised").format(method=start.method)))
 
 
 def personalising(
@@ -50,12 +51,12 @@ def personalising(
     if METHODS[start.method].model == "none":
         snapshot = replace(snapshot, volumes=[], model=None, setup=None)
     if not (on_cine or snapshot.volumes):
-        raise InputError("There is no 4D image for this network to learn from.", "learn from the cine")
+        raise InputError(_("There is no 4D image for this network to learn from."), _("learn from the cine"))
     with job_files() as files:
         file = yield InThread(
-            "Writing the images", lambda _: models.write(files, snapshot.volumes, snapshot.model, device)
+            _("Writing the images"), lambda _: models.write(files, snapshot.volumes, snapshot.model, device)
         )
-        setup = yield InThread("Writing the images", lambda _: files.write_setup(snapshot.setup))
+        setup = yield InThread(_("Writing the images"), lambda _: files.write_setup(snapshot.setup))
         yield from models.fit(file)
 
         def prepare() -> tuple[Any, Any]:
@@ -63,24 +64,24 @@ def personalising(
             request = workflows.PersonaliseRequest(image, target, weights=start.weights, steps=steps, device=device)
             return workflows.personalise, replace(request, model=file.path, setup=setup) if on_cine else request
 
-        on_result((yield from in_worker("Personalising", prepare, on_event)))
+        on_result((yield from in_worker(_("Personalising"), prepare, on_event)))
         cine = _later_part(snapshot.cine, on_cine)
         horizon_ms = 0 if file.path else _frames_ahead_ms(cine)
-        path = yield InThread("Writing the images", lambda _: files.write(cine))
+        path = yield InThread(_("Writing the images"), lambda _: files.write(cine))
         runs = {
-            "default method": None,
-            "original weights": start.weights,
-            "personalised weights": target / WEIGHTS_FILE,
+            _("default method"): None,
+            _("original weights"): start.weights,
+            _("personalised weights"): target / WEIGHTS_FILE,
         }
         results = []
         for name, weights in runs.items():
-            out = files.new(".result", "The result")
+            out = files.new(".result", _("The result"))
             request = workflows.TrackRequest(path, out, model=file.path, setup=setup, device=device)
             if weights is not None:
                 request = replace(request, method=start.method, weights=weights, horizons_ms=(horizon_ms,))
-            yield InWorker(f"Tracking with the {name}", workflows.track, request)
-            results.append((yield InThread("Reading the result", partial(read_tracked, out))))
-    return (yield InThread("Comparing", lambda progress: BeforeAfter(cine, results, horizon_ms, progress)))
+            yield InWorker(_("Tracking with the {name}").format(name=name), workflows.track, request)
+            results.append((yield InThread(_("Reading the result"), partial(read_tracked, out))))
+    return (yield InThread(_("Comparing"), lambda progress: BeforeAfter(cine, results, horizon_ms, progress)))
 
 
 def _frames_ahead_ms(cine: Series) -> int:

@@ -28,6 +28,7 @@ from motionmodel.scene import session
 from motionmodel.scene.logic.tasks import InThread, Runner, Task, steps
 from motionmodel.scene.nodes.images import add_series, browser_of, fill_sequence, holder_of
 from motionmodel.scene.nodes.lifetime import in_scene, remove_node
+from motionmodel.translation import tr as _
 
 _TABLES = ("order.csv", "signal.csv", "quality.json")
 _SAMPLE = Protocol(positions=20, frames=50, interval_s=0.25, pixel_mm=3.0)
@@ -76,26 +77,26 @@ class ReconstructLogic:
 
     def take(self, read: Callable[[Progress], Series]) -> Task:
         """Start again on the slices that ``read`` gives. An earlier 4D image stays in the scene."""
-        found = yield InThread("Reading", lambda progress: find_breathing(read(progress), progress=progress))
+        found = yield InThread(_("Reading"), lambda progress: find_breathing(read(progress), progress=progress))
         self.forget()
         self.breathing, self._unsorted = found, unsorted(found.slab)
 
     def correct(self, change: Callable[[Breathing], Breathing]) -> Task:
         """Change the end-exhales. A 4D image that was sorted by the old ones is no longer shown or saved."""
         if (present := self.breathing) is not None:
-            self.breathing = yield InThread("Aligning the positions", lambda _: change(present))
+            self.breathing = yield InThread(_("Aligning the positions"), lambda _: change(present))
             self.result = None
 
     def sort(self, method: str, volumes: Volumes) -> Task:
         if (found := self.breathing) is None:
             return
-        result = yield InThread("Sorting", lambda progress: reconstruct(found, method, volumes, progress))
+        result = yield InThread(_("Sorting"), lambda progress: reconstruct(found, method, volumes, progress))
         sequence = slicer.vtkMRMLSequenceNode()
-        yield from steps("Loading", fill_sequence(sequence, result.image))
+        yield from steps(_("Loading"), fill_sequence(sequence, result.image))
         if in_scene(self.node) and self.node is not session.current().settings.image:
             for node in (browser_of(self.node), holder_of(self.node), self.node):
                 remove_node(node)
-        self.result, self.node = result, add_series(result.image, "Sorted 4D image", sequence)
+        self.result, self.node = result, add_series(result.image, _("Sorted 4D image"), sequence)
 
     def save(self, path: Path, tables: Sequence[Path] = ()) -> Task:
         """``tables`` are none, or ``tables_beside(path)``."""
@@ -106,14 +107,14 @@ class ReconstructLogic:
 
         def write(_: Progress) -> None:
             with ExitStack() as stack:
-                write_outputs(Outputs(path, *tables).staged(stack, [self._source]), result)
+                write_outputs(Outputs(path, *tables).staged(stack, [self._source], overwrite=True), result)
 
-        yield InThread("Saving", write)
+        yield InThread(_("Saving"), write)
 
     def send(self) -> None:
         """Make the result Motion Track's 3D image. While it is that, sorting again does not replace it."""
         if self.result is not None:
-            node = self.node if in_scene(self.node) else add_series(self.result.image, "Sorted 4D image")
+            node = self.node if in_scene(self.node) else add_series(self.result.image, _("Sorted 4D image"))
             session.current().choose(image=node, second_image=None)
             session.current().show_image(node)
             self.node = node
@@ -123,10 +124,10 @@ class ReconstructLogic:
         assert self.breathing is not None
         position, used = self.breathing.slab.watched[place], np.zeros(0, int)
         window = tuple(np.percentile(self._unsorted.data[:, ::4, ::4], (1, 99)).tolist())
-        images = {"Frame": Volume(position.frames[frame][None], position.grid)}
-        images["Unsorted"] = cross_plane(self._unsorted, cut)
+        images = {_("Frame"): Volume(position.frames[frame][None], position.grid)}
+        images[_("Unsorted")] = cross_plane(self._unsorted, cut)
         if self.result is not None:
-            images["Sorted"] = cross_plane(self.result.image.images[volume], cut)
+            images[_("Sorted")] = cross_plane(self.result.image.images[volume], cut)
             used = self.result.sorting.frames[:, place : place + 1].ravel()
         pictures = [Picture(title, image, window) for title, image in images.items()]
         return Showing(pictures, breathing_chart(self.breathing, place, frame, used), {})

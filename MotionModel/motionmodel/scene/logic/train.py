@@ -18,6 +18,7 @@ from motionmodel.scene.logic.tasks import OnEvent, Runner, Task, in_worker, unhe
 from motionmodel.training.comparison import PersonaliseResult
 from motionmodel.training.curves import CURVES_FILE
 from motionmodel.training.recipe import TrainingRecipe, recipe_for
+from motionmodel.translation import tr as _
 
 _RECIPE_FILE = "recipe.toml"
 _START_FILE = "start.safetensors"
@@ -44,7 +45,7 @@ class TrainLogic:
     ) -> tuple[str, PersonaliseResult]:
         """Fine-tune the named ``weights``, or the shipped ones, on Motion Track's patient. Gives the new name too."""
         if (start := library.chosen(method, weights)) is None:
-            raise InputError(f"The library has no such weights of {method}.", "train some")
+            raise InputError(_("The library has no such weights of {method}.").format(method=method), _("train some"))
         target, results = new_target(start), list[PersonaliseResult]()
         self._run(personalising(self.models, start, target, on_cine, steps, device, results.append))
         return target.name, results[0]
@@ -85,7 +86,7 @@ def training(model: library.Model, device: str | None, on_event: OnEvent = unhea
     given: dict[str, Any] = {"recipe": folder / _RECIPE_FILE, "cache": _prepared(bool(subjects)), "device": device}
     try:
         yield from in_worker(
-            "Starting",
+            _("Starting"),
             lambda: (workflows.train, workflows.TrainRequest(folder, subjects, model.method, **given)),
             on_event,
         )
