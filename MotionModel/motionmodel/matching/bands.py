@@ -30,7 +30,7 @@ _MOST_GAIN = 0.8
 _LEAST_SHARE, _CHANCE_SHARE = 0.7, 0.3
 """Of an edge's length in tissue: along how much of it the signal must fall, and along how much it would anywhere."""
 _INDEPENDENT_MM = 6.0
-_EVIDENCE_TO_FIND, _EVIDENCE_TO_KEEP = 5.0, 3.5
+_EVIDENCE_TO_FIND, _EVIDENCE_TO_KEEP = 6.0, 3.5
 _CANDIDATES, _MOST_BANDS = 10, 3
 _FILL_MM = 5.0
 _BLACK_GAIN = 0.03
