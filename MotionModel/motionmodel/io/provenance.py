@@ -17,8 +17,8 @@ MANIFEST = ".motionmodel-output.json"
 
 _FOLDER_KINDS = {
     "truth.csv": "simulate",
-    "states.safetensors": "track",
     "recording.json": "serve",
+    "states.safetensors": "track",
     "exported.csv": "export",
     "original.safetensors": "personalise",
     "tests.csv": "evaluate",

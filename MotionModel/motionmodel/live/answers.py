@@ -24,6 +24,7 @@ class LiveAnswer:
         age_ms: How old the frame was when it was answered.
         status: ``measured``, ``inferred`` or ``lost``, for each target.
         image: The frame, for those who asked for images.
+        stamped_on_arrival: Its age leaves out the imaging delay, which must then be part of the latency.
     """
 
     stamp_s: float
@@ -36,6 +37,7 @@ class LiveAnswer:
     statement: str = field(default="", repr=False)
     image: Volume | None = field(default=None, repr=False)
     status: tuple[str, ...] = field(default=(), repr=False)
+    stamped_on_arrival: bool = False
 
     @property
     def valid(self) -> bool:

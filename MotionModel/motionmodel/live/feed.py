@@ -9,12 +9,15 @@ import numpy as np
 
 from motionmodel.errors import InputError, give
 from motionmodel.forecasting.forecaster import LONGEST_HORIZON_S
-from motionmodel.imaging import Frame, Grid, Series, Volume
+from motionmodel.imaging import Frame, Grid, Series, Source, Volume
 from motionmodel.live.answers import LiveAnswer
+from motionmodel.live.recording import Recording
 from motionmodel.methods.cine import check_annotations
 from motionmodel.methods.table import METHODS, TrackingInputs, make_estimator
 from motionmodel.modelling.placement import check_placement
+from motionmodel.motion import TrackedMotion
 from motionmodel.motion.local import LOST
+from motionmodel.motion.provenance import Provenance
 from motionmodel.progress import silent
 from motionmodel.tracking.tracker import Tracker, Update
 
@@ -77,11 +80,12 @@ class Timing:
 class Feed:
     """Tracks live frames as ``request`` says.
 
-    With a model, ``request.cine`` is not used. Without one, its first frame in each plane is the reference.
+    With a model, ``request.cine`` is not used. Without one, its first frame in each plane is the reference. Each
+    frame that is tracked goes in the ``recording``, if there is one.
     """
 
-    def __init__(self, request: TrackingInputs, timing: Timing) -> None:
-        self._request, self.timing = replace(request, progress=silent), timing
+    def __init__(self, request: TrackingInputs, timing: Timing, recording: Recording | None = None) -> None:
+        self._request, self.timing, self._recording = replace(request, progress=silent), timing, recording
         self.labels = (*request.landmarks.labels, *(roi.name for roi in request.rois))
         self._statement = "" if request.correct or request.method not in METHODS else METHODS[request.method].statement
         self.restart()
@@ -106,7 +110,22 @@ class Feed:
         self._last, self._last_s, self._first_s = image, stamp_s, self._first_s or stamp_s
         if 1000 * (stamp_s - self._changed_s) > self.timing.max_age_ms:
             raise InputError("Stale: the image is frozen.")
-        return self._tracker_for(image).update(Frame(image, stamp_s - self._first_s))
+        update = self._tracker_for(image).update(Frame(image, stamp_s - self._first_s))
+        if self._recording is not None:
+            kept = [state for state in update.states if state.horizon_ms < self.timing.horizons_ms[0] + 1]
+            self._recording.add(image, stamp_s, kept)
+        return update
+
+    def recorded(self) -> tuple[Series, TrackedMotion]:
+        """The recording's frames, and their motion at horizon 0 and at the shortest that is served."""
+        assert self._recording is not None
+        request, cine = (
+            self._request,
+            self._recording.cine(Source() if self._model.is_3d else self._model.reference.source),
+        )
+        targets = tuple(cine.grids), request.landmarks, tuple(request.rois)
+        how = request.method, request.correct, self._statement, Provenance(request.placement)
+        return cine, TrackedMotion(self._model, self._recording.states(), *targets, *how)
 
     def answer(self, update: Update, stamp_s: float, now_s: float) -> LiveAnswer:
         if problem := self.timing.problem(stamp_s, now_s):
@@ -157,6 +176,6 @@ class Feed:
         if request.model is None:
             for frames in cine.positions:
                 any(estimator.estimate(Frame(cine.images[frame], 0.0)).ok for frame in frames)
-        self._statement = self._statement or estimator.model.statement
+        self._model, self._statement = estimator.model, self._statement or estimator.model.statement
         self._tracker = Tracker(estimator, request.landmarks, request.rois, self.timing.horizons_ms, request.drawings)
         self._planes = cine.grids

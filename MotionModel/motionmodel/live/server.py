@@ -23,6 +23,8 @@ from motionmodel.tracking.tracker import Update
 MOST_CLIENTS = 16
 
 _STOP_CHECK_S = 0.1
+_RETRY_S = 1.0
+_CONNECTING_S = 5.0
 
 
 class _Client(asyncio.Protocol):
@@ -32,6 +34,7 @@ class _Client(asyncio.Protocol):
         self._server, self._decoder = server, wire.PacketDecoder()
         self._blocked, self._waiting = False, b""
         self.wants_images = False
+        self.closed = asyncio.Event()
 
     def connection_made(self, transport: Any) -> None:
         self._transport = transport
@@ -40,6 +43,7 @@ class _Client(asyncio.Protocol):
         self._server.join(self)
 
     def connection_lost(self, error: Exception | None) -> None:
+        self.closed.set()
         self._server.leave(self)
 
     def data_received(self, data: bytes) -> None:
@@ -81,9 +85,20 @@ class Server:
 
     Frames are tracked in another thread, so that an answer lapses on time even while a frame takes long. ``counts``
     has the frames that were answered ``valid`` or ``invalid``, and those ``overtaken`` by a newer one.
+
+    It also connects to a ``source`` of images that is itself a server, again whenever that ends, and treats it as any
+    client. With ``accept_unstamped``, a frame that has no timestamp is stamped as it arrives.
     """
 
-    def __init__(self, feed: Feed, host: str = LOOPBACK, port: int = USUAL_PORT, coordinates: str = "ras") -> None:
+    def __init__(
+        self,
+        feed: Feed,
+        host: str = LOOPBACK,
+        port: int = USUAL_PORT,
+        coordinates: str = "ras",
+        source: tuple[str, int] | None = None,
+        accept_unstamped: bool = False,
+    ) -> None:
         if coordinates not in ("ras", "lps"):
             raise InputError(f"There are no coordinates called {coordinates}.", give("coordinates", "ras or lps"))
         wire.check_labels(feed.labels)
@@ -97,6 +112,7 @@ class Server:
         self.host, self.port = self._socket.getsockname()
         self.counts: Counter[str] = Counter()
         self._feed, self._coordinates = feed, coordinates
+        self._source, self._accept_unstamped = source, accept_unstamped
         self._clients: set[_Client] = set()
         self._sender: _Client | None = None
         self._followed: _Client | None = None
@@ -129,23 +145,43 @@ class Server:
             client.tell(TAKEN)
             return
         self.counts["overtaken"] += self._newest is not None
-        stamp_s = time.time() if self._feed.timing.stamp_on_arrival else packet.header["timestamp"]
+        stamp_s = time.time() if self._stamps_on_arrival(packet) else packet.header["timestamp"]
         self._sender, self._heard, self._newest = client, time.monotonic(), (client, packet, stamp_s)
         self._arrived.set()
+
+    def _stamps_on_arrival(self, packet: wire.Packet) -> bool:
+        return self._feed.timing.stamp_on_arrival or (self._accept_unstamped and not packet.header["timestamp"])
+
+    async def _connect(self, host: str, port: int) -> None:
+        loop, is_told = asyncio.get_running_loop(), False
+        while True:
+            try:
+                async with asyncio.timeout(_CONNECTING_S):
+                    _, client = await loop.create_connection(lambda: _Client(self), host, port)
+                is_told = False
+                await client.closed.wait()
+            except (OSError, UnicodeError):
+                if not is_told:
+                    logging.getLogger(__name__).warning("Nothing answers at %s:%d yet. Trying again.", host, port)
+                is_told = True
+            await asyncio.sleep(_RETRY_S)
 
     async def _serve(self, thread: ThreadPoolExecutor, should_stop: Callable[[], bool]) -> None:
         listener = await asyncio.get_running_loop().create_server(lambda: _Client(self), sock=self._socket)
         tracking = asyncio.create_task(self._track(thread))
+        tasks = [tracking, *([asyncio.create_task(self._connect(*self._source))] if self._source else [])]
         try:
-            while not should_stop() and not tracking.done():
+            while not should_stop() and not any(task.done() for task in tasks):
                 await asyncio.sleep(_STOP_CHECK_S)
         finally:
             listener.close()
-            tracking.cancel()
+            for task in tasks:
+                task.cancel()
             for client in list(self._clients):
                 client.dismiss("the server has stopped")
-            with suppress(asyncio.CancelledError):
-                await tracking
+            for task in tasks:
+                with suppress(asyncio.CancelledError):
+                    await task
             await asyncio.sleep(0)  # Connections close on the loop's next turn.
 
     async def _track(self, thread: ThreadPoolExecutor) -> None:
@@ -161,7 +197,8 @@ class Server:
                     LiveAnswer(stamp_s, found) if isinstance(found, str) else self._feed.answer(found, stamp_s, now_s)
                 )
                 self.counts["valid" if answer.valid else "invalid"] += 1
-                self._announce(replace(answer, stamp_s=packet.header["timestamp"]), image)
+                sent_s, on_arrival = packet.header["timestamp"], self._stamps_on_arrival(packet)
+                self._announce(replace(answer, stamp_s=sent_s or stamp_s, stamped_on_arrival=on_arrival), image)
 
     def _follow(self, client: _Client, packet: wire.Packet, stamp_s: float) -> tuple[Volume | None, Update | str]:
         """The frame if it can be read, and its update or what is wrong with it."""

@@ -155,6 +155,7 @@ def pack_answer(answer: LiveAnswer, coordinates: str) -> bytes:
         "coordinates": coordinates,
         "horizon_ms": round(answer.horizon_ms, 1),
         "age_ms": round(answer.age_ms, 1),
+        "stamped_on_arrival": answer.stamped_on_arrival,
         "devices": devices,
         "labels": answer.labels,
         "radius95_mm": answer.radii95_mm.astype(float).round(3).tolist(),
@@ -201,6 +202,7 @@ class AnswerReader:
                 status=tuple(details["status"]),
                 horizon_ms=details["horizon_ms"],
                 age_ms=details["age_ms"],
+                stamped_on_arrival=details.get("stamped_on_arrival", False),
                 statement=details["measured_and_assumed"],
             )
         except (KeyError, ValueError, TypeError, AttributeError) as error:

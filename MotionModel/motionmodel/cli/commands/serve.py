@@ -1,3 +1,4 @@
+import signal
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated
@@ -38,9 +39,14 @@ def command(
     seconds: Annotated[float | None, option(_TIMING, "S", "Stop after this long, not at Ctrl+C.", min=0)] = None,
     host: Annotated[str, option(_NETWORK, "ADDRESS", "Anyone who can reach it sees the images.")] = LOOPBACK,
     port: Annotated[int, option(_NETWORK, "N", "0 takes any free one.")] = USUAL_PORT,
+    connect: Annotated[
+        str | None, option(_NETWORK, "HOST:PORT", "Also take images from this server, such as PLUS.")
+    ] = None,
     coordinates: Annotated[
         str, option(_NETWORK, "NAME", "Of the transforms: ras, as Slicer reads them, or lps.")
     ] = "ras",
+    record: Annotated[Path | None, option(None, "DIR", "Keep the frames as a cine, with their result.")] = None,
+    overwrite: options.Overwrite = False,
     spacing: options.Spacing = None,
     interval: options.Interval = None,
     plane: options.Plane = None,
@@ -58,6 +64,9 @@ def command(
         port,
         coordinates.lower(),
         seconds,
+        connect,
+        record,
+        overwrite,
         model=model,
         annotations=Annotations(landmarks, roi, drawn_on, drawn_on_frame, drawn_on_phase),
         setup=setup,
@@ -74,6 +83,10 @@ def command(
         if not at.host.startswith("127."):
             say("OpenIGTLink has no password or encryption: anyone who reaches this address can send and see images.")
 
-    with ExitStack() as display:
+    with ExitStack() as display, ExitStack() as handlers:
+        if record:  # Being told to end must not lose the recording.
+            handlers.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, signal.default_int_handler))
         counts = serve(request, display.enter_context(progress_display()), announce)
     say(f"Stopped after {counts.valid} valid frame(s), {counts.invalid} invalid, and {counts.overtaken} overtaken.")
+    if record:
+        say(f"Recorded {counts.recorded} frame(s) into {record}.")
