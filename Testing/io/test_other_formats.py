@@ -17,9 +17,9 @@ from pydicom.encaps import encapsulate
 from pydicom.fileset import FileSet
 
 from motionmodel.errors import InputError
-from motionmodel.imaging import ForwardField, Grid
+from motionmodel.imaging import ForwardField, Grid, Volume
 from motionmodel.io.annotations import read_rois
-from motionmodel.io.images import Overrides, describe, read_field, read_series, write_field
+from motionmodel.io.images import Overrides, describe, read_field, read_series, write_field, write_volume
 from motionmodel.io.inventory import inventory
 from motionmodel.io.itk_paths import itk_path
 from motionmodel.io.tables import read_trace
@@ -122,11 +122,13 @@ def test_a_zip_reads_as_its_folder_and_lists_all_that_it_holds(tmp_path):
     Image.new("L", (4, 4)).save(tmp_path / "patient" / "screenshot.png")
     (tmp_path / "patient" / "belt.csv").write_text("time_s,depth\n0,1\n0.1,2\n")
     (tmp_path / "patient" / "README.txt").write_text("Exported")
+    write_volume(tmp_path / "patient" / "mask.nii", Volume(np.uint8(PIXELS > 2000), Grid.build((20, 16, 3), 2.0)))
     path = shutil.make_archive(tmp_path / "export", "zip", tmp_path / "patient")
     items = inventory(path)
-    assert [each.kind for each in items] == ["cine", "volume", "trace", "dose"]
+    assert [each.kind for each in items] == ["cine", "volume", "contours", "trace", "dose"]
+    assert [each.kind for each in inventory(items[2].path)] == ["contours"]
     assert values(read_series(items[0].path, Overrides(series=items[0].series))) == [[0], [1], [2], [3]]
-    assert read_trace(items[2].path).values.tolist() == [[1], [2]]
+    assert read_trace(items[3].path).values.tolist() == [[1], [2]]
 
 
 @pytest.mark.filterwarnings("ignore")

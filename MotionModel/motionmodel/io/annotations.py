@@ -165,10 +165,7 @@ def read_rois(path: Path | str, overrides: Overrides = NO_OVERRIDES) -> list[Roi
             f"{path} is not a segmentation or a label map.", "if it holds points, give it as the landmarks"
         )
     if image_format(path) == "dicom":
-        firsts: dict[int, Roi] = {}
-        for each in read_drawn(path):
-            firsts.setdefault(each.structure, each.roi)
-        rois = list(firsts.values())
+        rois = first_of_each(read_drawn(path))
     else:
         rois = _label_map(path, replace(overrides, interval_s=None))
     rois = [roi for roi in rois if roi.mask.data.any()]
@@ -189,6 +186,13 @@ def read_drawn(path: Path) -> list[Drawn]:
     names = {each.structure: each.roi.name for each in drawn}
     names = dict(zip(names, unique(names.values()), strict=True))
     return [replace(each, roi=Roi(names[each.structure], each.roi.mask)) for each in drawn]
+
+
+def first_of_each(drawn: Sequence[Drawn]) -> list[Roi]:
+    firsts: dict[int, Roi] = {}
+    for each in drawn:
+        firsts.setdefault(each.structure, each.roi)
+    return list(firsts.values())
 
 
 def _label_map(path: Path, overrides: Overrides) -> list[Roi]:

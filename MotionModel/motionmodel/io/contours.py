@@ -27,7 +27,7 @@ def contours_by_frame(path: Path | str, cine: Path | str, overrides: Overrides =
     frames = _frame_numbers(cine, overrides) if drawn else {}
     found: dict[int, list[Roi]] = {}
     for each in drawn:
-        if each.image in frames:
+        if each.image and each.image in frames:
             found.setdefault(frames[each.image], []).append(each.roi)
     return dict(sorted(found.items()))
 

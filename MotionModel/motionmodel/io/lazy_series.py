@@ -196,7 +196,7 @@ def with_times(lazy: LazySeries, times_s: np.ndarray) -> LazySeries:
 def _with_possible_times(lazy: LazySeries) -> LazySeries:
     """Without times that no scanner could have given. Converters store the MR sequence's TR, or a wrong unit."""
     first = lazy.grids[0]
-    own = [] if lazy.times_s is None else lazy.times_s[[grid is first for grid in lazy.grids]]
+    own = np.empty(0) if lazy.times_s is None else lazy.times_s[[grid is first for grid in lazy.grids]]
     if len(own) < 2:
         return lazy
     step = float(np.median(np.diff(own)))

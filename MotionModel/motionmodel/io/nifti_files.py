@@ -93,7 +93,7 @@ class Nifti2File(ImageFile):
         dtype, shape = self._image.get_data_dtype(), self._image.shape
         if len(shape) < 2 or max(shape[4:], default=1) > 1 or dtype.kind not in "iuf":
             raise InputError(f"{path} is NIfTI-2 that holds vectors, colours or a surface.", "save it as NRRD")
-        size = check_pixels(path, shape, dtype.itemsize) + self._image.dataobj.offset
+        size = check_pixels(path, shape, dtype.itemsize) + self._image.dataobj.offset  # type: ignore[attr-defined]
         Payload(path, 0, size, _is_packed(path), _PADDING_BYTES).check()
 
     def series(self) -> LazySeries:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -13,14 +13,20 @@ from motionmodel.io.lazy_series import READING, LazySeries, checked_grid, grey, 
 from motionmodel.io.limits import check_pixels, cut_short, parsing
 from motionmodel.progress import Progress
 
+_CONTAINERS = "mov,avi,matroska,asf,mpeg,mpegts,mpegvideo,h264,hevc"
 _NO_GEOMETRY = frozenset({"spacing", "orientation"})
+
+
+def _opened(file: BinaryIO) -> Any:
+    """FFmpeg would follow a playlist, or a name with a colon, on to the network."""
+    import av
+
+    return av.open(file, "r", container_options={"format_whitelist": _CONTAINERS})
 
 
 def video_frames(file: BinaryIO) -> Iterator[np.ndarray]:
     """Each grey frame (rows, columns), in the order that they are shown."""
-    import av
-
-    with av.open(file, "r") as video:
+    with _opened(file) as video:
         for frame in video.decode(video=0):
             yield grey(frame.to_ndarray(format="rgb24")[None])[0]
 
@@ -32,10 +38,7 @@ class VideoFile(ImageFile):
         return parsing(self.path, "as a video", av.FFmpegError)
 
     def series(self) -> LazySeries:
-        import av
-
-        # Given a name, FFmpeg would also take one with a colon for a network address.
-        with self._parsing(), self.path.open("rb") as file, av.open(file, "r") as video:
+        with self._parsing(), self.path.open("rb") as file, _opened(file) as video:
             stream = video.streams.video[0]
             if stream.codec_context is None:
                 raise InputError(f"{self.path} is a video whose codec FFmpeg lacks.", "export it as H.264 or as DICOM")
@@ -45,8 +48,8 @@ class VideoFile(ImageFile):
                 if packet.is_corrupt:
                     raise cut_short(self.path)
                 if not packet.is_discard:
-                    stamps.append(float((packet.dts if packet.pts is None else packet.pts) * stream.time_base))
-            times = np.sort(stamps)
+                    stamps.append(packet.dts if packet.pts is None else packet.pts)
+            times = np.sort(np.array(stamps, float)) * float(stream.time_base or 0)
             # An AVI counts the frames that were dropped, and leaves their gaps.
             if max(count, np.ptp(times) * float(stream.average_rate or 0) + 2) < stream.frames:
                 raise cut_short(self.path)

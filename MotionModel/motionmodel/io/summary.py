@@ -9,7 +9,7 @@ import numpy as np
 
 from motionmodel.errors import InputError
 from motionmodel.imaging import Grid
-from motionmodel.io.annotations import OnlyPointsError, read_drawn, read_landmarks, read_rois
+from motionmodel.io.annotations import OnlyPointsError, first_of_each, read_drawn, read_landmarks, read_rois
 from motionmodel.io.csv_reader import read_table, words
 from motionmodel.io.folders import SeveralSeriesError
 from motionmodel.io.image_files import image_format
@@ -90,9 +90,10 @@ def _stored(path: Path) -> dict[str, Any]:
 
 
 def _segmentation(path: Path, stored_as: str | None) -> dict[str, Any]:
-    rois, frames, points = read_rois(path), 1, {}
-    if stored_as in ("SEG", "RTSTRUCT"):
-        frames = max(Counter(each.structure for each in read_drawn(path)).values())
+    drawn, points = read_drawn(path) if stored_as in ("SEG", "RTSTRUCT") else [], {}
+    rois = first_of_each(drawn) or read_rois(path)
+    frames = max(Counter(each.structure for each in drawn).values(), default=1)
+    if stored_as == "RTSTRUCT":
         with suppress(InputError):
             points = {"points_mm": _landmarks(path)["points_mm"]}
     grid = rois[0].mask.grid

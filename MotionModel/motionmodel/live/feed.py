@@ -123,9 +123,18 @@ class Feed:
             self._request,
             self._recording.cine(Source() if self._model.is_3d else self._model.reference.source),
         )
-        targets = tuple(cine.grids), request.landmarks, tuple(request.rois)
-        how = request.method, request.correct, self._statement, Provenance(request.placement)
-        return cine, TrackedMotion(self._model, self._recording.states(), *targets, *how)
+        result = TrackedMotion(
+            self._model,
+            self._recording.states(),
+            tuple(cine.grids),
+            request.landmarks,
+            tuple(request.rois),
+            request.method,
+            request.correct,
+            self._statement,
+            Provenance(request.placement),
+        )
+        return cine, result
 
     def answer(self, update: Update, stamp_s: float, now_s: float) -> LiveAnswer:
         if problem := self.timing.problem(stamp_s, now_s):

@@ -20,7 +20,7 @@ def frame_times(frames: Sequence[DicomFrame], places: Sequence[Hashable]) -> tup
     clocks["TriggerTime"] = _triggered(acquired, clocks["TriggerTime"], frames, places)
     if np.ptp(acquired) > 0 and np.ptp(clocks["ContentTime"] - acquired) > 1:
         del clocks["ContentTime"]  # It follows the reconstruction, and not the patient.
-    repeats, usable = len(frames) - len(set(places)), []
+    repeats, usable = len(frames) - len(set(places)), list[tuple[bool, bool, int, str]]()
     for name, times in clocks.items():
         told_apart = len(set(zip(places, times, strict=True))) - len(set(places))
         if np.isfinite(times).all() and told_apart >= repeats * (_MOSTLY if np.any(times % 1) else 1):

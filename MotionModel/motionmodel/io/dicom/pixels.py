@@ -39,11 +39,18 @@ def read_pixels(file: DicomFile) -> np.ndarray:
     if file.dtype.kind != "f" and (unused := 8 * file.dtype.itemsize - file.bits) > 0:
         stored <<= unused  # The unused bits can hold overlays, and must take the sign.
         stored >>= unused
-    if file.padding and (padded := (file.padding[0] <= stored) & (stored <= file.padding[1])).any():
-        stored[padded] = stored[~padded].min() if not padded.all() else file.padding[0]
+    if file.padding:
+        _fill_padding(stored, *file.padding)
     if file.inverted:
         stored = (2**file.bits - 1) - stored if file.dtype.kind == "u" else -1 - stored
     return untiled(stored, file.mosaic) if file.mosaic else stored
+
+
+def _fill_padding(stored: np.ndarray, low: int, high: int) -> None:
+    """With the lowest other value. Padding that lies among the others is not valid, and may well be tissue."""
+    padded = (low <= stored) & (stored <= high)
+    if padded.any() and len(others := stored[~padded]) and not others.min() < low <= high < others.max():
+        stored[padded] = others.min()
 
 
 def decoded(path: Path, dataset: Dataset) -> np.ndarray:
@@ -85,7 +92,7 @@ def _by_itk(dataset: Dataset) -> np.ndarray:
     if bare.PhotometricInterpretation == "MONOCHROME1":
         bare.PhotometricInterpretation = "MONOCHROME2"
     bare.SOPClassUID = bare.file_meta.MediaStorageSOPClassUID = uid.UltrasoundMultiFrameImageStorage
-    bare.SOPInstanceUID = bare.file_meta.MediaStorageSOPInstanceUID = "1.2"
+    bare.SOPInstanceUID = bare.file_meta.MediaStorageSOPInstanceUID = uid.UID("1.2")
     syntax = dataset.file_meta.TransferSyntaxUID
     bare.is_implicit_VR, bare.is_little_endian = syntax.is_implicit_VR, syntax.is_little_endian
     with tempfile.TemporaryDirectory() as folder:
