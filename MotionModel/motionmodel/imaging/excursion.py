@@ -6,7 +6,8 @@ _PART_SHARES = (0.001, 0.15)
 """Of all the places. The insert of a phantom carries from 1% to 10% of it."""
 _LEAST_MM = 2.0
 _MOST_FRINGE = 1.4
-"""How many more places move a quarter as far as the furthest than half as far. In people it is about twice as many."""
+"""How many more places move a quarter as far as the furthest than half as far. In lung it is 3 times as many.
+The liver can move as sharply as a phantom's insert, but fills over a quarter of an image of the belly."""
 
 
 def _half_way_mm(lengths_mm: np.ndarray) -> float:

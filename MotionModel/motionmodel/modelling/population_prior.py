@@ -16,8 +16,8 @@ from motionmodel.motion import PatientModel
 _ORGANS_MM = np.array([0.0, -5.0, -14.0])
 _LUNG_BASE_MM = np.array([0.0, -2.0, -14.0])
 _FRONT_WALL_MM = np.array([0.0, -3.0, 1.0])
-_TURN_RADIANS = 0.05
-_TURN_DEVIATION = 0.04
+_TURN_RADIANS = 0.07
+_TURN_DEVIATION = 0.06
 
 _LUNG_HEIGHT_MM = {"back": 220.0, "front": 110.0}
 _BELLY_MM = {"as the dome": 60.0, "fading": 170.0}

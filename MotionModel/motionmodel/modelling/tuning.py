@@ -51,7 +51,7 @@ class BasisTuning:
 
 BASIS = BasisTuning()
 PRIOR_SCALES: dict[Evidence, PriorScales] = {
-    "volume": PriorScales(0.2, 0.1, 0.06, 0.12, length_mm=55.0, unexplained=0.05, modes=56),
+    "volume": PriorScales(0.2, 0.1, 0.06, 0.06, length_mm=55.0, unexplained=0.05, modes=56),
     "pair": PriorScales(0.14, 0.036, 0.015, 0.033, length_mm=47.0, unexplained=0.07, drift_mm=0.8),
     "4d": PriorScales(0.12, 0.045, 0.022, 0.033, length_mm=50.0, unexplained=0.06, modes=40, drift_mm=1.1),
 }

@@ -75,8 +75,8 @@ class _ScaledView:
         self.moving = np.minimum(motion / (excursion(motion, 90) + 1e-6), 1).astype(np.float32)
         trust = 1 / (1 + (model.sliding.sample(self.points) / GLOBAL_FIT.half_weight_sliding) ** 2)
         self._trust = np.minimum(trust / np.percentile(trust[self.moving >= 0.6 * self.moving.max()], 90), 1)
-        coarseness = grid.spacing[:2].prod() / scale.spacing_mm**2
-        self._trust /= max(GLOBAL_FIT.pixel_redundancy / max(float(coarseness), 1), GLOBAL_FIT.least_redundancy)
+        coarseness = max(float(np.sqrt(grid.spacing[:2].prod())) / scale.spacing_mm, 1.0)
+        self._trust /= max(GLOBAL_FIT.pixel_redundancy / coarseness**2, GLOBAL_FIT.least_redundancy)
         self._sampling_keys = np.random.default_rng(0).random(len(self.points), np.float32) + 0.05
         self._path = prior.path
         self.chosen = cache(self._choose)
@@ -109,7 +109,8 @@ class SliceToVolume:
         partial_volume_mm = (
             GLOBAL_FIT.assumed_partial_volume_mm if model.evidence == "volume" else GLOBAL_FIT.partial_volume_mm
         )
-        self._through = (partial_volume_mm * plane.normal).astype(np.float32)
+        least_mm = GLOBAL_FIT.partial_volume_voxels * model.reference.grid.spacing.min()
+        self._through = (max(partial_volume_mm, least_mm) * plane.normal).astype(np.float32)
         # A phantom repeats its path, and the sections of its smooth shapes say little of motion through the plane.
         breath = model.basis.modes[::2, ::2, ::2] @ (prior.at(1.0) - prior.at(0.0))
         doubt = 1 - GLOBAL_FIT.phantom_through_plane if moves_alone(np.linalg.norm(breath, axis=-1)) else 0.0

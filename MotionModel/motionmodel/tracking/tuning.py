@@ -33,6 +33,7 @@ class GlobalFitTuning:
     # plane. A model of one volume has nothing better to say how tissue crosses the plane, and takes the second value.
     partial_volume_mm: float = 3.0
     assumed_partial_volume_mm: float = 0.75
+    partial_volume_voxels: float = 0.35  # At least. With less, a fit to coarse CT can swing through the plane.
     pixel_redundancy: float = 6.0  # Neighbours repeat each other's errors, so this many count as one measurement.
     least_redundancy: float = 1.5  # Pixels coarser than a level's repeat less, down to this.
     phantom_through_plane: float = 0.1  # The weight of a pixel's slope through the plane, where one part moves alone.
