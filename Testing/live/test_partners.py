@@ -62,6 +62,7 @@ def test_the_panels_server_takes_unstamped_frames_and_records_what_it_answered(t
     request, answers = replace(request, port=0, timing=timing, record=out, stop_file=tmp_path / "stop"), []
     with served(request) as (connection, job):
         for image in rig.first(5):
+            time.sleep(0.05)
             connection.send_frame(image, 0.0)
             answers.append(rig.awaited(connection, lambda answer: answer.valid))
     assert job.result().recorded == 5
