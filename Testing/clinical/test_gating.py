@@ -51,7 +51,7 @@ def test_a_boundary_gate_opens_while_the_overlap_of_two_spheres_or_circles_is_en
     else:
         angles = [np.arccos((apart**2 + a**2 - b**2) / (2 * apart * a)) for a, b in ((r, big), (big, r))]
         inside = sum(a**2 * (t - np.sin(2 * t) / 2) for a, t in zip((r, big), angles, strict=True)) / (np.pi * r**2)
-    allowed = np.interp(0.1, 1 - inside, apart) + depth(0.1 * np.pi)
+    allowed = np.interp(0.1, 1 - inside, apart)
     found = Gater(replace(MOTION, measured=Measured(plane=plane)))(Gate("boundary", None, 3, 10))
     assert found.residual_mm[2] == pytest.approx(allowed, abs=0.3)
     assert found.duty_cycle == pytest.approx(angle_at(allowed) / np.pi, abs=0.015)

@@ -2,29 +2,22 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from motionmodel.clinical.gating import Gate
 from motionmodel.clinical.margins import PerAxis, Recipe
+from motionmodel.clinical.names import could_be_organ, holds_breathing, likely_targets
 from motionmodel.errors import InputError, give
-from motionmodel.imaging import Landmarks, Roi, Series
+from motionmodel.imaging import ForwardField, Landmarks, Roi, Series
+from motionmodel.imaging.figures import Colour
 from motionmodel.io.dicom.rt_dose import PlannedDose
 from motionmodel.motion import PatientModel, TrackedMotion
+from motionmodel.motion.provenance import BreathingTrace, DrawnOn
 
 USUAL_LATENCY_MS = 300.0
 
 _MOST_UNNAMED_ORGANS = 6
-_TARGET_WORDS = (r"(?<![a-z])gtv", r"(?<![a-z])ctv", r"tumou?r|lesion|target")
-_HOLDS_BREATHING = r"(?<![a-z])(i[gc]?tv|ptv)"
-_NOT_ORGANS = r"[gcip]tv|tumou?r|lesion|target|body|external|skin|couch|^label-"
-
-
-def likely_targets(names: Sequence[str]) -> list[str]:
-    """The GTVs among ``names``, or else the CTVs, or the tumours, or all of them."""
-    likely = ([name for name in names if re.search(words, name, re.IGNORECASE)] for words in _TARGET_WORDS)
-    return next(filter(None, likely), list(names))
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +28,12 @@ class Case:
         images: The phases that the model was fitted to.
         target, organs: By name. By default they are told from the names of the regions.
         excluded, edits: Phases to leave out, and the user's own contours of the target, by number from 0.
-        planning_itv: As it was planned, and not carried anywhere. By default it is made from the phases.
+        planning_itv, planning_ptv: The user's own, as they were planned, and not carried anywhere.
+        prescription_gy: The isodose that should hold the target. By default, the D95 of ``planning_ptv``.
+        drawn: Where annotations were drawn, by name, beside what ``result`` recorded.
+        scan_trace: Breathing that says how long amplitude bins, or an exhale and an inhale, last.
+        reverse_dvfs: By phase, the DVF to the reference from registering the two the other way round.
+        colours: By name, for structures that have one already.
     """
 
     model: PatientModel = field(repr=False)
@@ -49,6 +47,17 @@ class Case:
     edits: Mapping[int, Roi] = field(default_factory=dict, repr=False)
     planning_itv: Roi | None = field(default=None, repr=False)
     dose: PlannedDose | None = field(default=None, repr=False)
+    planning_ptv: Roi | None = field(default=None, repr=False)
+    prescription_gy: float | None = None
+    drawn: Mapping[str, DrawnOn] = field(default_factory=dict, repr=False)
+    scan_trace: BreathingTrace | None = field(default=None, repr=False)
+    reverse_dvfs: Mapping[int, ForwardField] = field(default_factory=dict, repr=False)
+    colours: Mapping[str, Colour] = field(default_factory=dict, repr=False)
+
+    @property
+    def drawn_on(self) -> dict[str, DrawnOn]:
+        """For each annotation of which that is known."""
+        return {**(self.result.provenance.drawn if self.result is not None else {}), **self.drawn}
 
     def named(self, name: str) -> Roi | Landmarks:
         """The region or the one landmark called ``name``, in any letter case if that is clear."""
@@ -70,7 +79,7 @@ class Case:
         if len(candidates) > 1:
             names = ", ".join(roi.name for roi in candidates)
             raise InputError(f"Several regions could be the target: {names}.", give("target", "the one meant"))
-        if candidates and re.search(_HOLDS_BREATHING, candidates[0].name, re.IGNORECASE):
+        if candidates and holds_breathing(candidates[0].name):
             raise InputError(
                 f"By its name, {candidates[0].name!r} holds the breathing already, which would then count twice.",
                 "choose the GTV or the CTV of one phase as the target",
@@ -81,7 +90,7 @@ class Case:
         """Those that the user named, or else the few regions that are neither targets nor outlines."""
         target = self.target_region()
         if self.organs is None:
-            rois = [r for r in self.rois if r is not target and not re.search(_NOT_ORGANS, r.name, re.IGNORECASE)]
+            rois = [r for r in self.rois if r is not target and could_be_organ(r.name)]
             return rois if len(rois) <= _MOST_UNNAMED_ORGANS else []
         rois = []
         for name in self.organs:

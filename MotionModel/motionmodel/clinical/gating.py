@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
 from motionmodel.clinical.target_motion import TargetMotion
-from motionmodel.errors import InputError
+from motionmodel.errors import InputError, give, omit
 from motionmodel.forecasting.forecaster import LONGEST_HORIZON_S
 from motionmodel.imaging.shapes import spread
 from motionmodel.motion.breathing import turning_points
@@ -17,7 +17,6 @@ WINDOWS = {"amplitude": (0.0, 30.0), "phase": (30.0, 70.0), "boundary": (0.0, 10
 """Each kind of gate, with its usual window."""
 
 _USUAL_EXTREMES = (5, 95)
-_EXHALE_PERCENTILE = 20
 _TARGET_POINTS = 1000
 _FRAMES_AT_ONCE = 16
 
@@ -37,8 +36,10 @@ class Gate:
             inhale, and a window that reaches either is open beyond it. A phase is 0 at inhale, and its window may
             wrap, as (90, 10) does.
         boundary_mm, outside_percent: The beam is on while no more than this share of the target lies outside a
-            boundary this far around its exhale position.
+            boundary this far around where it was planned. The boundary stays there, as a machine's does.
         latency_ms: From the target's motion to the beam's response, imaging included.
+        on_latency_ms, off_latency_ms: Those of turning the beam on and off, where they differ from ``latency_ms``.
+        around_phase: The boundary lies around this phase of the model, from 0, and not around the contour as drawn.
     """
 
     kind: str = "amplitude"
@@ -46,6 +47,9 @@ class Gate:
     boundary_mm: float = 3.0
     outside_percent: float = 5.0
     latency_ms: float = 0.0
+    on_latency_ms: float | None = None
+    off_latency_ms: float | None = None
+    around_phase: int | None = None
 
     def __post_init__(self) -> None:
         if self.kind not in WINDOWS:
@@ -55,15 +59,31 @@ class Gate:
             raise InputError(f"The window cannot be {low:g} to {high:g}%.", "give two percentages, the lower one first")
         if not (0 <= self.boundary_mm <= 50 and 0 <= self.outside_percent < 100):
             raise InputError("A gating boundary needs 0 to 50 mm, and less than 100% of the target outside it.")
-        check_latency(self.latency_ms)
+        for latency_ms in (self.latency_ms, *self.latencies_ms):
+            check_latency(latency_ms)
+
+    @property
+    def latencies_ms(self) -> tuple[float, ...]:
+        """Of turning the beam on, and off."""
+        return tuple(self.latency_ms if own is None else own for own in (self.on_latency_ms, self.off_latency_ms))
 
     @property
     def limits(self) -> tuple[float, float]:
         return self.window or WINDOWS[self.kind]
 
+    def admits(self, signal: np.ndarray) -> np.ndarray:
+        """Whether the gate is open at each value of its signal; never at NaN."""
+        low, high = self.limits
+        if self.kind == "boundary":
+            return signal <= self.boundary_mm
+        if self.kind == "amplitude":
+            return (signal >= (low or -np.inf)) & (signal <= (high if high < 100 else np.inf))
+        return (signal - low + 1e-6) % 100 <= ((high - low) % 100 if high - low < 100 else 100) + 2e-6
+
     def __str__(self) -> str:
         if self.kind == "boundary":
-            return f"at most {self.outside_percent:g}% of the target outside a {self.boundary_mm:g} mm boundary"
+            around = "" if self.around_phase is None else f" around phase {self.around_phase}"
+            return f"at most {self.outside_percent:g}% of the target outside a {self.boundary_mm:g} mm boundary{around}"
         return "{} {:g} to {:g}%".format(self.kind, *self.limits)
 
 
@@ -72,6 +92,11 @@ class Gating:
     """``beam_on`` has one value for each sample. The figures are along L, P and S while the beam is on.
 
     They are NaN along an axis that was not measured, and if the beam is never on.
+
+    Attributes:
+        residual_mm, deviation_mm: From one extreme to the other; the standard deviation.
+        residual95_mm: The distance from its mean position within which the target is for 95% of the beam's time.
+        from_plan95_mm: The same from ``centre``, the shift around which it was planned.
     """
 
     gate: Gate
@@ -79,6 +104,9 @@ class Gating:
     duty_cycle: float
     residual_mm: np.ndarray
     deviation_mm: np.ndarray
+    residual95_mm: float
+    from_plan95_mm: float
+    centre: np.ndarray
 
     def least(self, distances_mm: np.ndarray) -> float:
         """The smallest of each sample's ``distances_mm`` while the beam is on."""
@@ -90,38 +118,59 @@ class Gater:
 
     def __init__(self, motion: TargetMotion) -> None:
         self.motion = motion
+        self._excursions = lru_cache(4)(self._measure_excursions)
 
     def __call__(self, gate: Gate) -> Gating:
-        motion, (low, high) = self.motion, gate.limits
+        motion = self.motion
         if motion.times_s is None and motion.ok.sum() <= 2:
             raise InputError(
                 "Two volumes do not show how long the target stays at each depth, so a gate cannot be judged.",
                 "track a cine of several breaths, or give a 4D image",
             )
-        if gate.kind == "amplitude":
-            seen = self._delayed(self.amplitudes_percent, gate)
-            is_open = ((seen >= low) | (low == 0)) & ((seen <= high) | (high == 100))
-        elif gate.kind == "phase":
-            seen = self._delayed(self.phases_percent, gate)
-            is_open = (seen - low + 1e-6) % 100 <= ((high - low) % 100 if high - low < 100 else 100) + 2e-6
-        else:
-            table, rows = self._excursions
-            rank = int(np.ceil((1 - gate.outside_percent / 100) * table.shape[1])) - 1
-            seen = self._delayed(table[rows, rank], gate)
-            is_open = seen <= gate.boundary_mm
-        beam_on = is_open & ~np.isnan(seen) & motion.ok
+        motion.require_durations()
+        beam_on, centre = self._beam(gate) & motion.ok, self._centre(gate.around_phase)
         if not beam_on.any():
-            return Gating(gate, beam_on, 0.0, np.full(3, np.nan), np.full(3, np.nan))
-        return Gating(gate, beam_on, float(motion.weights @ beam_on), motion.span(beam_on), motion.deviation(beam_on))
+            return Gating(gate, beam_on, 0.0, np.full(3, np.nan), np.full(3, np.nan), np.nan, np.nan, centre)
+        spreads = motion.span(beam_on), motion.deviation(beam_on)
+        within = (motion.within_mm(95, place, beam_on) for place in (motion.mean_shift(beam_on), centre))
+        return Gating(gate, beam_on, float(motion.weights @ beam_on), *spreads, next(within), next(within), centre)
 
-    def _delayed(self, signal: np.ndarray, gate: Gate) -> np.ndarray:
-        """``signal`` as the beam knows it at each sample; NaN where that rests on an untrusted frame, or on none."""
-        times, known = self.motion.times_s, np.where(self.motion.ok, signal, np.nan)
-        if not gate.latency_ms:
-            return known
+    def signal(self, gate: Gate) -> np.ndarray:
+        """What the gate watches in each sample: a percentage, or the millimetres of boundary that would be needed."""
+        if gate.kind == "boundary":
+            table, rows = self._excursions(gate.around_phase)
+            values = table[rows, int(np.ceil((1 - gate.outside_percent / 100) * table.shape[1])) - 1]
+        else:
+            values = self.amplitudes_percent if gate.kind == "amplitude" else self.phases_percent
+        return np.where(self.motion.ok, values, np.nan)
+
+    def _beam(self, gate: Gate) -> np.ndarray:
+        """The beam comes on one latency after the gate opens, and goes off the other after it shuts.
+
+        So it is on if the gate was open at all times, or at any, between the two latencies ago. The gate is shut where
+        the signal rests on an untrusted frame, or on none.
+        """
+        times, signal, (on_ms, off_ms) = self.motion.times_s, self.signal(gate), gate.latencies_ms
+        if not (on_ms or off_ms):
+            return gate.admits(signal)
         if times is None:
             raise InputError("The phases of a 4D image have no timing, so latency cannot act on them.", "track a cine")
-        return np.interp(times - gate.latency_ms / 1000, times, known, left=np.nan)
+        early, late = times - max(on_ms, off_ms) / 1000, times - min(on_ms, off_ms) / 1000
+        ends = np.array([gate.admits(np.interp(then, times, signal, left=np.nan)) for then in (early, late)])
+        first, stop = times.searchsorted(early), times.searchsorted(late)
+        opened = np.append(0, np.cumsum(gate.admits(signal)))
+        count = opened[stop] - opened[first] + ends.sum(axis=0)
+        return count == stop - first + 2 if on_ms > off_ms else count > 0
+
+    def _centre(self, phase: int | None) -> np.ndarray:
+        shifts = self.motion.phase_shifts
+        if phase is None:
+            return self.motion.planned
+        if shifts is None:
+            raise InputError("The model has no phases to put a boundary around.", omit("around_phase"))
+        if not 0 <= phase < len(shifts):
+            raise InputError(f"There is no phase {phase}.", give("around_phase", f"one from 0 to {len(shifts) - 1}"))
+        return shifts[phase]
 
     @cached_property
     def extremes_mm(self) -> np.ndarray:
@@ -139,7 +188,8 @@ class Gater:
         """For a cine, this rises by 100 from each inhale to the next, as found with hindsight."""
         motion = self.motion
         if motion.times_s is None:
-            assert motion.phases_percent is not None
+            if motion.phases_percent is None:
+                raise InputError("Amplitude bins have no phase.", "gate by amplitude")
             return motion.phases_percent
         inhales = motion.times_s[motion.ok][turning_points(motion.depths_mm[motion.ok])[0]]
         if len(inhales) < 2:
@@ -148,16 +198,14 @@ class Gater:
         marks = np.concatenate([inhales[:1] - period, inhales, inhales[-1:] + period])
         return np.interp(motion.times_s, marks, 100.0 * np.arange(len(marks)), np.nan, np.nan)
 
-    @cached_property
-    def _excursions(self) -> tuple[np.ndarray, np.ndarray]:
-        """How far the target's points lie outside its exhale position, as sorted rows; and each sample's row.
+    def _measure_excursions(self, phase: int | None) -> tuple[np.ndarray, np.ndarray]:
+        """How far the target's points lie outside its planned position, as sorted rows; and each sample's row.
 
         As on an MR-Linac, it is the section in the cine's plane that counts, where there is one.
         """
         motion = self.motion
-        target, depths = motion.section or motion.outline, motion.depths_mm
-        exhaled = motion.ok & (depths <= np.percentile(depths[motion.ok], _EXHALE_PERCENTILE))
-        shifts = (motion.shifts - np.median(motion.shifts[exhaled], axis=0)) * motion.ok[:, None]
+        motion.require_scale()
+        target, shifts = motion.section or motion.outline, (motion.shifts - self._centre(phase)) * motion.ok[:, None]
         limits = target.bounds + np.array([shifts.min(axis=0), shifts.max(axis=0)])
         beyond, points = target.within_reach(limits).distance, spread(target.points, 4 * _TARGET_POINTS)
         ranks = np.linspace(0, len(points) - 1, min(len(points), _TARGET_POINTS)).astype(int)

@@ -79,7 +79,8 @@ def find_holds(motion: TargetMotion) -> Holds:
     times, depths = motion.times_s[motion.ok], motion.depths_mm[motion.ok]
     clock, width = np.arange(times[0], times[-1] + _STEP_S / 2, _STEP_S), round(SHORTEST_S["inhale"] / _STEP_S) + 1
     level = ndimage.median_filter(np.interp(clock, times, depths), round(_JITTER_S / _STEP_S), mode="nearest")
-    if len(clock) < width or (breath := np.ptp(ends := np.percentile(level, (3, 97)))) < _LEAST_BREATH_MM:
+    ends = np.percentile(level, (3, 97))
+    if len(clock) < width or (breath := np.ptp(ends)) < _LEAST_BREATH_MM:
         return Holds((), motion)
     seen = np.append(np.diff(times), 0)[times.searchsorted(clock, "right") - 1] <= _LONGEST_GAP_S
     band, windows = np.clip(_BAND_SHARE * breath, *_BAND_MM), sliding_window_view(level, width)
@@ -93,9 +94,9 @@ def find_holds(motion: TargetMotion) -> Holds:
     holds = []
     for first, stop in spans:
         kind = "inhale" if np.median(level[first:stop]) > ends[0] + breath / 3 else "exhale"
+        first, stop = np.array(_settled(level[first:stop], band)) + first
         if (stop - first) * _STEP_S < SHORTEST_S[kind] or _is_shallow_breathing(level[first:stop]):
             continue
-        first, stop = np.array(_settled(level[first:stop], band)) + first
         samples = np.flatnonzero(motion.ok & (motion.times_s >= clock[first]) & (motion.times_s <= clock[stop - 1]))
         mean = np.average(motion.shifts[samples], 0, motion.weights[samples])
         travel = float(np.linalg.norm(np.ptp(motion.shifts[samples], axis=0)))

@@ -9,6 +9,7 @@ import numpy as np
 from motionmodel.clinical.target_motion import TargetMotion
 from motionmodel.errors import InputError
 from motionmodel.imaging.shapes import Shape, union
+from motionmodel.motion.breathing import runs_of, sample_edges
 from motionmodel.progress import Progress, silent
 
 OUTSIDE_MM = 1.0
@@ -59,15 +60,30 @@ class Escape:
     """How a moving target leaves a planned volume, over the trusted samples.
 
     Attributes:
-        time_share: For which it sticks out by more than ``OUTSIDE_MM``.
+        time_share: For which it sticks out by more than ``OUTSIDE_MM``. NaN, as is the mean, with no durations.
         mean_share, worst_share: Of the target that is outside: its mean over time, and its largest.
         distances_mm: (samples,) how far it sticks out; NaN where untrusted.
+        side: Where it sticks out farthest, such as ``inferior``; or nothing.
     """
 
+    planned: Shape = field(repr=False)
+    motion: TargetMotion = field(repr=False)
     time_share: float
     mean_share: float
     worst_share: float
     distances_mm: np.ndarray = field(repr=False)
+    side: str
+
+    @property
+    def outside(self) -> np.ndarray:
+        return self.distances_mm > OUTSIDE_MM
+
+    @property
+    def spells_s(self) -> np.ndarray:
+        """(spells, 2) when each stay outside starts and ends. Phases have none."""
+        if (times := self.motion.times_s) is None:
+            return np.empty((0, 2))
+        return sample_edges(times - times[0])[runs_of(self.outside)]
 
 
 def escape(motion: TargetMotion, planned: Shape, progress: Progress = silent) -> Escape:
@@ -76,19 +92,25 @@ def escape(motion: TargetMotion, planned: Shape, progress: Progress = silent) ->
     limits = motion.outline.grid.corners[:, None] + [shifts.min(axis=0), shifts.max(axis=0)]
     if (within := planned.section(motion.outline.grid) if motion.outline.is_flat else planned) is None:
         raise InputError(
-            "The planning ITV does not reach the cine's plane.", "check the set-up, and which region it is"
+            f"{planned.name!r} does not reach the cine's plane.", "check the set-up, and which region it is"
         )
     beyond = within.within_reach(limits.reshape(-1, 3)).distance
     shares, distances = np.zeros(len(motion.ok)), np.full(len(motion.ok), np.nan)
-    groups = motion.clusters(motion.ok, _MOST_POSITIONS)
+    tips = np.zeros((len(motion.ok), 3))
+    each_phase = list(np.flatnonzero(motion.ok)[:, None])
+    groups = each_phase if motion.times_s is None else motion.clusters(motion.ok, _MOST_POSITIONS)
     for done, group in enumerate(groups):
-        progress("Comparing with the planning ITV", done / len(groups))
+        progress(f"Comparing with {planned.name}", done / len(groups))
         sample = motion.medoid(group)
         target = motion.placed(sample)
         shares[group] = np.mean(beyond.sample(target.points) > 0)
         farthest = target.surface[np.argsort(beyond.sample(target.surface))[-40:]]
         further = motion.shifts[group] - motion.shifts[sample]
         distances[group] = np.maximum(beyond.sample(farthest + further[:, None]).max(axis=1), 0)
-    weights = motion.trusted_weights
-    outside = np.average(distances > OUTSIDE_MM, weights=weights)
-    return Escape(float(outside), float(np.average(shares, weights=weights)), float(shares.max()), distances)
+        tips[group] = farthest[-1] + further
+    means = np.average(np.array([distances > OUTSIDE_MM, shares]), 1, motion.trusted_weights)
+    time_share, mean_share = means.tolist() if motion.has_durations else (np.nan, np.nan)
+    tip = tips[np.nanargmax(distances)]
+    outwards = tip - within.surface[np.linalg.norm(within.surface - tip, axis=1).argmin()]
+    side = motion.measured.towards(outwards) if np.nanmax(distances) > OUTSIDE_MM else ""
+    return Escape(planned, motion, time_share, mean_share, float(shares.max()), distances, side)

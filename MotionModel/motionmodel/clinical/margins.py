@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from motionmodel.clinical.gating import Gating, check_latency
+from motionmodel.clinical.holds import Holds
 from motionmodel.clinical.target_motion import TargetMotion
 from motionmodel.errors import InputError
 from motionmodel.forecasting.forecaster import Forecaster
@@ -99,19 +100,46 @@ def with_itv(motion: TargetMotion, name: str = "ITV") -> Option:
 
 def at_mid_position(motion: TargetMotion) -> Option:
     """Free breathing, with a margin around the target at its mean position."""
+    motion.require_scale()
+    motion.require_durations()
     return Option("Mid-position", 1.0, motion.measured.only(np.zeros(3)), motion.deviation(), motion.mean_shift())
 
 
 def with_gating(motion: TargetMotion, gating: Gating) -> Option:
-    """A margin around the target at its mean position while the beam is on."""
+    """A margin around the target at its mean position while the beam is on.
+
+    A boundary lies around the planned position, so the margin does too, and the mean miss is a systematic error.
+    """
+    motion.require_scale()
     if not gating.beam_on.any():
         raise InputError(f"With {gating.gate}, the beam is never on.", "widen the gate")
-    aim = motion.mean_shift(gating.beam_on)
-    return Option("Gating", gating.duty_cycle, model_error(motion, gating.beam_on), gating.deviation_mm, aim)
+    mean = motion.mean_shift(gating.beam_on)
+    aim = gating.centre if gating.gate.kind == "boundary" else mean
+    systematic = np.hypot(model_error(motion, gating.beam_on), mean - aim)
+    return Option("Gating", gating.duty_cycle, systematic, gating.deviation_mm, aim)
+
+
+def in_holds(holds: Holds) -> Option:
+    """A margin around the target in a breath-hold.
+
+    Holds differ, and the target sags within each, which blurs the dose. If the contour was drawn in a hold, its
+    distance from their mean is systematic. If not, a plan would rest on one more hold, which errs as any does.
+    """
+    motion, during = holds.motion, holds.during
+    motion.require_scale()
+    if len(holds.treated) < 2:
+        raise InputError("One breath-hold does not show how well it is repeated, so it gives no margin.", "record more")
+    mean, between = motion.mean_shift(during), holds.reproducibility_mm
+    within = np.concatenate([motion.shifts[hold.samples] - hold.mean for hold in holds.treated]).std(axis=0)
+    drawn_in_hold = np.linalg.norm(motion.planned - mean) < motion.worst_mm / 3
+    aim, miss = (motion.planned, motion.planned - mean) if drawn_in_hold else (mean, between)
+    systematic = np.hypot(model_error(motion, during), miss)
+    return Option("Breath-hold", float(motion.weights @ during), systematic, np.hypot(between, within), aim)
 
 
 def with_tracking(motion: TargetMotion, latency_ms: float, predict: bool = True) -> Option:
     """The beam follows the target ``latency_ms`` late, aimed by a forecast or else at the last position seen."""
+    motion.require_scale()
     errors = tracking_errors(motion, latency_ms, predict)
     known = ~np.isnan(errors[:, 0])
     if not known.any():

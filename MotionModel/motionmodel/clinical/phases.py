@@ -10,11 +10,12 @@ from itertools import compress
 import numpy as np
 
 from motionmodel.clinical import phase_quality
-from motionmodel.clinical.target_motion import TargetMotion
+from motionmodel.clinical.target_motion import TargetMotion, places_in_phases
 from motionmodel.errors import InputError, give
 from motionmodel.imaging import ForwardField, Grid, Landmarks, Roi, Series, Volume
 from motionmodel.imaging.shapes import Shape, union
-from motionmodel.motion import MotionState, PatientModel, Targets
+from motionmodel.motion import PatientModel
+from motionmodel.motion.cycle import Cycle
 from motionmodel.motion.measured import require_phases
 from motionmodel.progress import Progress, silent
 
@@ -22,6 +23,10 @@ _BRIDGE_MM = 1.0
 _NEAR_MM = 10.0
 _VOLUME_CHANGE = 0.2
 _VOXELS_AT_ONCE = 2_000_000
+_BRACKETED_PERCENT = 26.0
+"""An extreme is the breath's own if the phases on both sides of it are this near."""
+_NOMINAL_PERCENT = 10.0
+_LEAST_KEPT = 0.7
 
 
 def is_fitted_to(model: PatientModel, images: Series) -> bool:
@@ -32,12 +37,14 @@ def is_fitted_to(model: PatientModel, images: Series) -> bool:
 class Phases:
     """The phases that a model was fitted to, numbered from 0, less those that the user has ``excluded``.
 
-    ``images`` are needed only for finding artefacts and for making images.
+    ``images`` are needed only for finding artefacts and for making images. ``breathing`` is a recording's
+    levels (0 at exhale, 1 at inhale) and their time shares, for phases that do not say how long they last.
     """
 
     model: PatientModel
     images: Series | None = None
     excluded: Collection[int] = ()
+    breathing: tuple[np.ndarray, np.ndarray] | None = None
 
     def __post_init__(self) -> None:
         require_phases(self.model)
@@ -61,34 +68,56 @@ class Phases:
         return ~np.isin(np.arange(len(self)), list(self.excluded))
 
     @cached_property
-    def percents(self) -> np.ndarray | None:
-        """As the images give them; or else evenly spaced from the deepest inhale. None for a pair."""
-        if self.images is not None and self.images.phases_percent is not None:
-            return np.asarray(self.images.phases_percent, float)
-        if self.model.evidence == "pair":
-            return None
-        return 100 * ((np.arange(len(self)) - self.model.prior.depth(self.model.phases).argmax()) / len(self) % 1)
+    def cycle(self) -> Cycle:
+        return Cycle.of(self.model, None if self.images is None else self.images.phases_percent)
 
     def label(self, phase: int) -> str:
-        named = self.images is not None and self.images.phases_percent is not None
-        return f"{phase} ({self.percents[phase]:g}%)" if named and self.percents is not None else str(phase)
+        return str(phase) if (labels := self.cycle.labels) is None else f"{phase} ({labels[phase]:g}%)"
+
+    @property
+    def kept_range(self) -> float:
+        """The share of the breath, from exhale to inhale, that the included phases span."""
+        return float(np.ptp(self.cycle.levels[self.included]))
+
+    def require_whole_cycle(self) -> None:
+        """Refuse phases that lack the inhale or the exhale, whose range would be too short."""
+        cycle = self.cycle
+        if self.kept_range < _LEAST_KEPT:
+            raise InputError(
+                f"Without the excluded phases, the cycle lacks its inhale or its exhale: {self.kept_range:.0%} of "
+                "the breath is left.",
+                "include them again, and edit their contours if need be",
+            )
+        if cycle.labels is None:
+            return
+        gaps = cycle.gaps(np.ones(len(self), bool), cycle.labels)
+        for name, phase, nominal in (("inhale", cycle.levels.argmax(), 0), ("exhale", cycle.levels.argmin(), 50)):
+            is_named = abs((cycle.labels[phase] - nominal + 50) % 100 - 50) <= _NOMINAL_PERCENT
+            if gaps[:, phase].max() > _BRACKETED_PERCENT and not is_named:
+                held = ", ".join(f"{percent:g}" for percent in np.sort(cycle.labels))
+                raise InputError(
+                    f"{self.model.reference.source.name} holds only the phases {held}%, so the cycle lacks its "
+                    f"{name}, and the motion would come out too small.",
+                    "export every phase",
+                )
 
     @cached_property
+    def _shares(self) -> np.ndarray | None:
+        own = self.cycle.time_shares(self.included)
+        return self.cycle.shares_of(*self.breathing, self.included) if own is None and self.breathing else own
+
+    @property
+    def has_durations(self) -> bool:
+        return self._shares is not None
+
+    @property
     def weights(self) -> np.ndarray:
-        """Each phase's share of the cycle. That of an excluded phase goes to its neighbours."""
-        percents = 100 * np.arange(len(self)) / len(self) if self.percents is None else self.percents
-        order = np.flatnonzero(self.included)[np.argsort(percents[self.included])]
-        gaps = np.diff(percents[order], append=percents[order[0]] + 100)
-        weights = np.zeros(len(self))
-        weights[order] = (gaps + np.roll(gaps, 1)) / 200
-        return weights
+        """Each phase's share of the time, or equal shares if not known. An excluded phase's goes to its neighbours."""
+        return self.included / self.included.sum() if self._shares is None else self._shares
 
     def places(self, landmarks: Landmarks, rois: Sequence[Roi]) -> np.ndarray:
         """(phases, targets, 3): where the landmarks, and then the regions' centres, are."""
-        basis = self.model.basis
-        certain = np.zeros((basis.rank,) * 2, np.float32), np.zeros(basis.size, np.float32)
-        states = [MotionState(0, 0, phase, *certain, np.eye(4), True, 1) for phase in self.model.phases]
-        return Targets(self.model, landmarks, rois).locate(states)[0]
+        return places_in_phases(self.model, landmarks, rois)
 
     def motion(self, target: Roi | Landmarks) -> TargetMotion:
         """Of a region of the reference, or of one landmark."""
@@ -101,9 +130,11 @@ class Phases:
             places[:, 0] - rest,
             self.weights,
             self.included,
-            phases_percent=self.percents,
+            phases_percent=self.cycle.percents,
             shape=Shape.of(target) if isinstance(target, Roi) else None,
             backward=lambda phase, points: model.basis.displacement(points[None], model.phases[phase][None])[0],
+            phase_shifts=places[:, 0] - rest,
+            has_durations=self.has_durations,
         )
 
     @cached_property
@@ -139,10 +170,15 @@ class Phases:
         """The DVF from the reference to each phase."""
         return [self.model.own_field(phase).inverse() for phase in self.model.phases]
 
+    @cached_property
+    def to_mid_position(self) -> ForwardField:
+        """The DVF from the reference to where each piece of tissue is on average."""
+        mean = np.tensordot(self.weights.astype(np.float32), [dvf.vectors for dvf in self.dvfs], 1)
+        return ForwardField(mean, self.model.basis.grid)
+
     def _mid_position(self, images: Sequence[Volume], grid: Grid, progress: Progress) -> np.ndarray:
         lattice, points = self.model.basis.grid, self.model.basis.grid.points()
-        mean = np.tensordot(self.weights.astype(np.float32), [dvf.vectors for dvf in self.dvfs], 1)
-        at_rest, used = ForwardField(mean, lattice).unmap(points), compress(self.dvfs, self.included)
+        at_rest, used = self.to_mid_position.unmap(points), compress(self.dvfs, self.included)
         dvfs = [ForwardField((dvf.map(at_rest) - points).astype(np.float32), lattice) for dvf in used]
         data, step = np.empty(grid.shape, np.float32), max(1, _VOXELS_AT_ONCE // (grid.size[0] * grid.size[1]))
         for first in range(0, grid.size[2], step):
@@ -154,7 +190,8 @@ class Phases:
 
     def derived_images(self, progress: Progress = silent, grid: Grid | None = None) -> dict[str, Volume]:
         """On ``grid``, or else the reference's: the brightest that each voxel gets, its mean over the cycle, and the
-        median of the phases after all tissue in each is moved to its mean position over the cycle."""
+        median of the phases after all tissue in each is moved to its mean position over the cycle. The last two
+        need the phases' durations."""
         if self.images is None:
             raise InputError("A model does not keep its phases' images.", give("images", "them"))
         reference, images = self.model.reference, list(compress(self.images.images, self.included))
@@ -164,7 +201,9 @@ class Phases:
             data = image.data if image.grid.matches(grid) else image.sample(grid.points())
             np.maximum(brightest, data, out=brightest)
             total += np.float32(weight) * data
-        made = {"MIP": brightest, "Average": total, "Mid-position": self._mid_position(images, grid, progress)}
+        made = {"MIP": brightest}
+        if self.has_durations:
+            made |= {"Average": total, "Mid-position": self._mid_position(images, grid, progress)}
         return {
             name: Volume((np.rint(data) if dtype.kind in "iu" else data).astype(dtype), grid, reference.source)
             for name, data in made.items()
@@ -200,12 +239,13 @@ class PhaseReview:
     def motion(self) -> TargetMotion:
         """The target's centre follows the contours, edits included."""
         centres = np.array([contour.centroid for contour in self.contours])
-        return replace(self._propagated, shifts=centres - self._propagated.outline.centroid)
+        shifts = centres - self._propagated.outline.centroid
+        return replace(self._propagated, shifts=shifts, phase_shifts=shifts, contours=self.contours)
 
     @cached_property
     def itv(self) -> Shape:
         """The union of the contours. Each is also slid halfway to its neighbours, as the target passes that way."""
-        ring = list(compress(self.contours, self.phases.included))
+        ring = [self.contours[phase] for phase in self.phases.cycle.order if self.phases.included[phase]]
         parts = list(ring)
         for one, other in zip(ring, ring[1:] + ring[:1] if len(ring) > 2 else ring[1:], strict=False):
             way = other.centroid - one.centroid

@@ -1,131 +1,185 @@
-"""What a report says in words: its inputs, its warnings and its assumptions."""
+"""A report's warnings."""
 
 from __future__ import annotations
+
+from collections.abc import Iterator
 
 import numpy as np
 
 from motionmodel.clinical.assessment import Assessment
 from motionmodel.clinical.case import USUAL_LATENCY_MS, Choices
-from motionmodel.clinical.margins import PerAxis
-from motionmodel.imaging import Grid
+from motionmodel.clinical.phases import Phases
+from motionmodel.clinical.target_motion import TargetMotion
 from motionmodel.methods.table import METHODS
-from motionmodel.motion.breathing import setup_shift, turning_points
+from motionmodel.motion import TrackedMotion
+from motionmodel.motion.breathing import found_shift, setup_shift, turning_points
+from motionmodel.motion.lag import POOR_CORRELATION
 
 PLAN_UNSEEN = "The dose is taken to be of photons on your word alone, as its RTPLAN was not found."
 
-_MADE_FROM = {"4d": "A 4D image", "pair": "Two volumes", "volume": "One volume", "cine": "The cine alone"}
 _FEW_BREATHS = 10
+_FEW_HOLDS = 3
 _GAUSSIAN_UP_TO_MM = 10.0
 _OFTEN_OUTSIDE = 0.05
 _THICK_MM = 3.0
+_SHIFTED_MM = 2.0
+_BASELINE_MM = 3.0
+_SAME_POINT_MM = 2.0
+_UNLIKE_SCAN = 0.2
+_NOTABLY_SHORTER = 0.95
 
 
-def _size(grid: Grid) -> str:
-    axes = 2 if grid.is_slice else 3
-    spacing = " × ".join(f"{mm:.3g}" for mm in grid.spacing[:axes])
-    return f"{' × '.join(map(str, grid.size[:axes]))} of {spacing} mm"
+def shift(lps_mm: np.ndarray) -> str:
+    return "L {:+.1f}, P {:+.1f}, S {:+.1f} mm".format(*lps_mm.round(1) + 0.0)
 
 
-def _per_axis(errors: PerAxis) -> str:
-    return " / ".join(f"{mm:g}" for mm in np.atleast_1d(errors)) + " mm"
+def drawn_on(found: Assessment, name: str) -> str:
+    """The image on which an annotation was drawn."""
+    if (place := found.case.drawn_on.get(name)) is None:
+        return "the reference, as far as is recorded"
+    if place.kind == "phase" and found.phases and place.number is not None:
+        return f"phase {found.phases.label(place.number)}"
+    named = {"reference": "the reference", "other slice": "another 2D image", "other volume": "another volume"}
+    return named.get(place.kind, f"{place.kind} {place.number}")
 
 
-def inputs(found: Assessment, choices: Choices) -> dict[str, str]:
-    """None of it names a file, since a file's name can be a patient's."""
-    case, model = found.case, found.case.model
-    parts = [_MADE_FROM[model.evidence], f"{len(model.phases)} phases" * (model.evidence == "4d")]
-    parts += [model.reference.source.modality or "", _size(model.reference.grid)]
-    facts = {"Model": ", ".join(filter(None, parts))}
-    if result := found.result:
-        named = model.reference.is_oriented
-        planes = " and ".join(dict.fromkeys(plane.plane for plane in result.planes)) if named else "unknown plane"
-        seconds = np.ptp(result.states.times_s)
-        facts["Cine"] = f"{len(result)} frames in {seconds:.0f} s, {planes}, {_size(result.planes[0])}"
-        facts["Tracking"] = f"Method: {result.method}. {result.statement}"
-        if model.is_3d:
-            facts["Set-up shift"] = "L {:+.1f}, P {:+.1f}, S {:+.1f} mm".format(*setup_shift(result).round(1) + 0.0)
-    if found.motion:
-        facts["Target"] = found.motion.name + " (a landmark)" * (found.motion.shape is None)
-        facts["Organs at risk"] = ", ".join(organ.name for organ in found.organs) or "None chosen"
-        facts["Gate"] = str(choices.gate).capitalize()
-        if result:
-            facts["Latency"] = (
-                f"{choices.gate.latency_ms:g} ms, tracking {'with' if choices.predict else 'without'} a forecast"
-            )
-        facts["Beam"] = f"Penumbra σ {choices.penumbra_mm:g} mm, {choices.isodose_percent:g}% isodose"
-        facts["Set-up errors"] = "Not given"
-    if recipe := choices.recipe:
-        errors = f"Σ {_per_axis(recipe.systematic_mm)}, σ {_per_axis(recipe.random_mm)}"
-        facts["Set-up errors"] = f"{errors}, {recipe.fractions} fraction(s)"
-    if case.dose:
-        facts["Dose"] = f"Up to {case.dose.dose.data.max():.1f} Gy, {_size(case.dose.dose.grid)}"
-    return facts
+def _dragged(found: Assessment) -> Iterator[str]:
+    case, corrections = found.case, found.case.model.corrections
+    drags = []
+    for each in corrections:
+        apart = np.linalg.norm(case.landmarks.points - each.point, axis=1)
+        name = repr(case.landmarks.labels[apart.argmin()]) if np.any(apart < _SAME_POINT_MM) else "a point"
+        drags.append(f"{name} by {each.moved_mm:.1f} mm in frame {each.frame}")
+    yield f"The motion was corrected by hand, by dragging {', '.join(drags)}."
+    if motion := found.motion:
+        modes = sorted({mode for each in corrections for mode in each.modes})
+        amounts = found.result.states.coefficients[:, 0] if found.result else case.model.phases
+        at_target = case.model.basis.modes_at((motion.rest + motion.shifts).astype(np.float32))[..., modes]
+        added = -np.einsum("scm,sm->sc", at_target, amounts[:, modes])[motion.ok] @ motion.measured.projection
+        longer = np.ptp(motion.shifts[motion.ok], axis=0) - np.ptp(motion.shifts[motion.ok] - added, axis=0)
+        axis = np.abs(longer).argmax()
+        yield (
+            f"That moves the target by up to {np.linalg.norm(added, axis=1).max():.1f} mm, and changes its range, and "
+            f"so the ITV's length, by {longer[axis]:+.1f} mm along {motion.measured.axis_names[axis]}."
+        )
 
 
-def flags(found: Assessment, choices: Choices) -> list[str]:
-    """What should be looked at before any figure is used."""
-    case, motion, said = found.case, found.motion, []
-    if phases := found.phases:
-        flagged = [
-            phases.label(n) for n in range(len(phases)) if phases.included[n] and (found.review or phases).flags(n)
-        ]
-        said += [f"These phases are flagged, and are used: {', '.join(flagged)}."] * bool(flagged)
-        if not phases.included[case.model.reference_phase]:
-            said.append("The reference phase is excluded, but every contour is still carried from it.")
-        if case.model.evidence == "pair":
-            said.append("Two volumes show only the ends of a breath. The path between them is assumed straight.")
-        if (coarsest := case.model.reference.grid.spacing.max()) > _THICK_MM:
-            said.append(f"Voxels are up to {coarsest:.3g} mm long, so edges and extents are uncertain by millimetres.")
-    if (result := found.result) and (untrusted := int((~result.states.ok).sum())):
+def interventions(found: Assessment) -> list[str]:
+    """What was synthesised, or changed by hand."""
+    case = found.case
+    said = [" ".join(_dragged(found))] if case.model.corrections else []
+    if "slices" in case.model.reference.source.missing:
         said.append(
+            "Some slices of the 4D image were never acquired, and are synthetic. The reconstruction lists them."
+        )
+    if (phases := found.phases) and case.edits:
+        said.append(f"The target was edited by hand in phase {', '.join(map(phases.label, sorted(case.edits)))}.")
+    if phases and case.excluded:
+        kept = f" The rest span {phases.kept_range:.0%} of the breath." * (phases.kept_range < _NOTABLY_SHORTER)
+        said.append(f"You excluded phase {', '.join(map(phases.label, sorted(case.excluded)))}.{kept}")
+    return said
+
+
+def _of_position(found: Assessment) -> Iterator[str]:
+    """Whether the target is where it was planned."""
+    result, motion = found.result, found.motion
+    if result and result.model.is_3d:
+        if result.provenance.setup is None and np.linalg.norm(moved := setup_shift(result)) > _SHIFTED_MM:
+            yield (
+                f"This result does not record how much of its set-up ({shift(moved)}) you gave, so all of it is taken "
+                "as corrected. Track the cine again to count a shift that only the tracker found."
+            )
+        elif np.linalg.norm(moved := found_shift(result)) > _SHIFTED_MM:
+            yield (
+                f"The patient lies shifted from the plan, by {shift(moved)}. No set-up that you gave corrects this, so "
+                "it counts in the ITV, the gates and the dose."
+            )
+        elif motion and motion.phase_shifts is not None and found.phases and not result.is_from_trace:
+            moved = motion.exhale_shift - motion.phase_shifts[found.phases.cycle.levels.argmin()]
+            if np.linalg.norm(moved) > _BASELINE_MM:
+                yield f"The target's baseline at exhale is shifted from that of the phases, by {shift(moved)}."
+    for left in found.escapes:
+        timed, name = left.motion.times_s is not None, left.planned.name
+        name = f"the planning ITV ({name})" if left.planned is found.planning_itv else name
+        if left.time_share > _OFTEN_OUTSIDE or (not timed and left.outside.any()):
+            share = "" if np.isnan(left.time_share) else f" for {left.time_share:.0%} of the time"
+            yield (
+                f"In the {found.recording if timed else 'phases'}, the target is outside {name}{share}, by up to "
+                f"{np.nanmax(left.distances_mm):.1f} mm {left.side}."
+            )
+
+
+def _of_phases(found: Assessment, phases: Phases) -> Iterator[str]:
+    model, cycle = found.case.model, phases.cycle
+    if cycle.reordered:
+        yield (
+            "The phases were not in the order of a breath, so they were put in order by their motion: "
+            f"{', '.join(map(str, cycle.order))}. That cannot tell the way in from the way out."
+        )
+    if (
+        cycle.percents is None
+        and cycle.labels is None
+        and len(phases) > 2
+        and "durations" not in model.reference.source.missing
+    ):
+        yield "The volumes run one way only, as amplitude bins do. Check that they reach full inhale and full exhale."
+    if flagged := [
+        phases.label(n) for n in np.flatnonzero(phases.included).tolist() if (found.review or phases).flags(n)
+    ]:
+        yield f"These phases are flagged, and are used: {', '.join(flagged)}."
+    if not phases.included[model.reference_phase]:
+        yield "The reference phase is excluded, but every contour is still carried from it."
+    if model.evidence == "pair":
+        yield "Two volumes show only the ends of a breath. The path between them is assumed straight."
+    if (coarsest := model.reference.grid.spacing.max()) > _THICK_MM:
+        yield f"Voxels are up to {coarsest:.3g} mm long, so edges and extents are uncertain by millimetres."
+    for each in found.registration_checks if found.case.reverse_dvfs else ():
+        if each.near_reverse_mm > max(coarsest, _THICK_MM):
+            yield f"{each.name}: registered the other way, it differs by {each.near_reverse_mm:.1f} mm at the target."
+
+
+def _of_recording(found: Assessment, result: TrackedMotion, choices: Choices) -> Iterator[str]:
+    motion = found.motion
+    if untrusted := int((~(motion.ok if motion else result.states.ok)).sum()):
+        yield (
             f"{untrusted} of {len(result)} frames are untrusted, and are left out. If they were deep breaths or "
             "coughs, the true motion is greater."
         )
-    if result and result.method not in METHODS:
-        said.append(f"The method '{result.method}' is your own. Its motion and radii are taken as measured, unchecked.")
-    if motion:
-        if result and (breaths := len(turning_points(motion.depths_mm[motion.ok])[0])) < _FEW_BREATHS:
-            said.append(f"The cine holds only {breaths} breath(s), and a treatment will show more variety.")
-        if result and choices.gate.latency_ms == USUAL_LATENCY_MS:
-            said.append(f"The latency is the default, {USUAL_LATENCY_MS:g} ms. Check it against your machine's.")
-        if np.nanmax(motion.span(), initial=0) > _GAUSSIAN_UP_TO_MM:
-            said.append(
-                f"The target moves by more than {_GAUSSIAN_UP_TO_MM:g} mm, where the recipe's Gaussian describes "
-                "breathing poorly. Check a mid-position margin against the accumulated dose."
-            )
-        said += filter(None, (found.gate_problem(choices.gate), motion.measured.lack))
-    if found.escape and found.escape.time_share > _OFTEN_OUTSIDE:
-        said.append(
-            f"In the cine, the target is outside the planning ITV for {found.escape.time_share:.0%} of the time."
-        )
-    if case.dose and not case.dose.plan_seen:
-        said.append(PLAN_UNSEEN)
-    return [*said, *found.left_out]
+    if result.method not in METHODS and not result.is_from_trace:
+        yield f"The method '{result.method}' is your own. Its motion and radii are taken as measured, unchecked."
+    if motion is None:
+        return
+    if result.is_from_trace:
+        yield "Nothing was imaged: the target's motion is inferred from the trace, which cannot show a baseline shift."
+    elif motion.inferred_share > 0.5:
+        yield f"The target was not seen in {motion.inferred_share:.0%} of the frames, and follows its surroundings."
+    if (ratio := found.breath_against_scan) is not None and abs(ratio - 1) > _UNLIKE_SCAN:
+        yield f"The 4D scan was not typical: the usual breath here is {ratio:.0%} of that in the scan."
+    if (lag := found.surrogate_lag) and abs(lag.correlation) < POOR_CORRELATION:
+        yield f"The surrogate's correlation is poor, at {abs(lag.correlation):.2f}. Check its clock's offset."
+    if found.holds and 1 < len(found.holds.treated) < _FEW_HOLDS:
+        yield f"Only {len(found.holds.treated)} breath-holds were seen, so their reproducibility is itself uncertain."
+    if not found.holds and (breaths := len(turning_points(motion.depths_mm[motion.ok])[0])) < _FEW_BREATHS:
+        yield f"The {found.recording} holds only {breaths} breath(s), and a treatment will show more variety."
+    if choices.gate.latencies_ms == (USUAL_LATENCY_MS,) * 2:
+        yield f"The latency is the default, {USUAL_LATENCY_MS:g} ms. Check it against your machine's."
 
 
-def assumptions(found: Assessment, choices: Choices) -> list[str]:
-    said = ["The patient breathes in treatment as they did in these images."]
-    if found.phases:
-        said.append("Phases last for equal shares of the cycle, or as their percentages say. Those are not seconds.")
-    if found.review:
-        said.append("Between neighbouring phases, the target travels in a straight line, which the 4D ITV includes.")
-    if found.result and found.case.model.is_3d:
-        said.append(
-            "The set-up found in the cine's first trusted frame is corrected. Any later shift counts as motion."
+def _of_figures(found: Assessment, motion: TargetMotion, choices: Choices) -> Iterator[str]:
+    has_margins = choices.recipe and motion.has_durations and not motion.scale_assumed
+    if has_margins and np.nanmax(motion.span(), initial=0) > _GAUSSIAN_UP_TO_MM:
+        yield (
+            f"The target moves by more than {_GAUSSIAN_UP_TO_MM:g} mm, where the recipe's Gaussian describes "
+            "breathing poorly. Check a mid-position margin against the accumulated dose."
         )
-    if found.motion:
-        said += [
-            "Margins follow van Herk et al. (2000), for the isodose to cover the target in 90% of patients. Errors are "
-            "Gaussian and independent, and the target neither turns nor changes shape.",
-            "The set-up errors that were given hold no breathing. Over N fractions, σ²/N of the daily error is "
-            "systematic. Breathing is random however few the fractions.",
-        ]
-    if found.result and found.motion:
-        said += [
-            "Gating and tracking follow the target itself, and not a surrogate. The tracker's 95% radius is a "
-            "systematic error of both; tracking's residual adds the miss caused by latency.",
-            "Gates know the usual depth and each breath's phase with hindsight, so real ones do somewhat worse.",
-        ]
-    if found.case.dose:
-        said.append("The gated dose is that of the same plan, not aimed anew. Edited contours do not change the dose.")
-    return said
+    yield from filter(None, (found.gate_problem(choices.gate) * motion.has_durations, motion.measured.lack))
+
+
+def flags(found: Assessment, choices: Choices) -> list[str]:
+    """What should be looked at before any figure is used, the gravest first."""
+    said = [*_of_position(found), *interventions(found), *found.left_out]
+    said += _of_phases(found, found.phases) if found.phases else ()
+    said += _of_recording(found, found.result, choices) if found.result else ()
+    said += _of_figures(found, found.motion, choices) if found.motion else ()
+    said += [PLAN_UNSEEN] * bool(found.case.dose and not found.case.dose.plan_seen)
+    return list(dict.fromkeys(said))

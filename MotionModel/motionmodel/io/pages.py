@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import base64
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from datetime import date
 from pathlib import Path
 
@@ -44,14 +45,34 @@ class Table:
         return [[self._text(cell, column) for column, cell in enumerate(row)] for row in self.rounded]
 
 
-def render(template: Path, tables: Mapping[str, Table], pictures: Mapping[str, bytes | None], **facts: object) -> str:
+def sentences(*parts: str) -> str:
+    """Those that are not empty, once each."""
+    return " ".join(filter(None, dict.fromkeys(parts)))
+
+
+def said_once(tables: Mapping[str, Table], said: Iterable[str]) -> dict[str, Table]:
+    """The tables, without any sentence of a note that ``said`` or an earlier note holds."""
+    seen, trimmed = " ".join(said), {}
+    for name, table in tables.items():
+        note = " ".join(sentence for sentence in re.split(r"(?<=\.) (?=[A-Z0-9])", table.note) if sentence not in seen)
+        seen, trimmed[name] = f"{seen} {note}", replace(table, note=note)
+    return trimmed
+
+
+def render(
+    template: Path,
+    tables: Mapping[str, Table],
+    pictures: Mapping[str, bytes | None],
+    dated: object = True,
+    **facts: object,
+) -> str:
     """The page, with the PNG ``pictures`` inside it. All text is escaped."""
     import jinja2
 
     loader = jinja2.FileSystemLoader([template.parent, Path(__file__).parent])
     environment = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
     return environment.get_template(template.name).render(
-        made=f"{date.today()}, MotionModel {__version__}",
+        made=f"{date.today()}, " * bool(dated) + f"MotionModel {__version__}",
         tables=tables,
         pictures={name: base64.b64encode(png).decode() for name, png in pictures.items() if png},
         **facts,

@@ -19,7 +19,7 @@ from motionmodel.io.models import read_arrays, write_arrays
 from motionmodel.io.tables import as_text, write_table
 from motionmodel.motion import TrackedMotion, Trajectories
 from motionmodel.motion.arrays import pack_result, unpack_result
-from motionmodel.motion.breathing import breathing_statistics, setup_shifts
+from motionmodel.motion.breathing import breathing_statistics, setup_shift_of, setup_shifts
 from motionmodel.motion.local import STATUSES
 from motionmodel.motion.measured import measured_axes
 
@@ -28,7 +28,10 @@ RESULT_FILES = ("landmarks.csv", "frames.csv", "summary.json", _STATES)
 
 
 def write_positions(path: Path, horizons: Sequence[Trajectories]) -> None:
-    """An hour has millions of rows. Those of one frame differ only in their numbers, so they are filled in at once."""
+    """A table as ``landmarks.csv`` is, from the trajectories at each horizon.
+
+    An hour has millions of rows. Those of one frame differ only in their numbers, so they are filled in at once.
+    """
     blank, places = io.StringIO(), count(2 + len(horizons[0].labels))
     for paths in horizons:
         for number, label in enumerate(paths.labels):
@@ -48,7 +51,8 @@ def _frame_rows(result: TrackedMotion) -> Iterator[tuple]:
     states = result.states
     numbers = (np.column_stack([states.match, setup_shifts(result)]).round(3) + 0.0).tolist()
     for frame, values in enumerate(numbers):
-        yield frame, round(float(states.times_s[frame]), 6), int(states.ok[frame]), *values
+        match = None if result.is_from_trace else values[0]
+        yield frame, round(float(states.times_s[frame]), 6), int(states.ok[frame]), match, *values[1:]
 
 
 def _rounded(value: np.ndarray | float | None, axes: np.ndarray | None = None) -> object:
@@ -66,7 +70,7 @@ def _degrees(rotation: np.ndarray) -> np.ndarray:
 
 def summarise(result: TrackedMotion, now: Trajectories) -> dict[str, object]:
     """What was tracked and from what, with set-up, drift and breathing apart. ``now`` is at horizon 0."""
-    shifts, axes = setup_shifts(result), measured_axes(result)
+    shifts, axes, given = setup_shifts(result), measured_axes(result), result.provenance.setup
     breathing, trusted, status = now.positions - shifts[:, None], now.target_ok, now.status
 
     def statistics(target: int) -> dict[str, object]:
@@ -85,8 +89,10 @@ def summarise(result: TrackedMotion, now: Trajectories) -> dict[str, object]:
         "horizons_ms": result.states.horizons_ms.tolist(),
         "setup": {
             "shift_lps_mm": _rounded(shifts[-1], axes | result.model.is_3d),
+            "given_shift_lps_mm": None if given is None else _rounded(setup_shift_of(result.model, given)),
             "rotation_degrees": _rounded(_degrees(result.states.setups[-1, :3, :3])),
         },
+        "hand_corrections": [asdict(correction) for correction in result.model.corrections],
         "breathing": {label: statistics(n) for n, label in enumerate(now.labels)},
         "status": {
             label: {name: int((status[:, n] == name).sum()) for name in STATUSES} for n, label in enumerate(now.labels)

@@ -8,6 +8,8 @@ from itertools import pairwise
 import numpy as np
 import scipy  # Its signal and stats load slowly, and so only when first used.
 
+from motionmodel.motion.measured import to_reference_space
+from motionmodel.motion.model import PatientModel
 from motionmodel.motion.result import TrackedMotion
 
 _LEAST_BREATH_MM = 0.5
@@ -54,11 +56,24 @@ def runs_of(where: np.ndarray) -> np.ndarray:
     return np.flatnonzero(np.diff(where, prepend=False, append=False)).reshape(-1, 2)
 
 
+def sample_edges(times_s: np.ndarray) -> np.ndarray:
+    """(samples + 1,) the times at which one sample gives way to the next."""
+    return np.concatenate([times_s[:1], (times_s[1:] + times_s[:-1]) / 2, times_s[-1:]])
+
+
 def turning_points(depths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The indices of the inhales of a signal that rises with inhaling, and of the exhales between them."""
     inhales = scipy.signal.find_peaks(depths, prominence=0.25 * np.ptp(np.percentile(depths, (5, 95))))[0]
     exhales = [first + depths[first:last].argmin() for first, last in pairwise(inhales)]
     return inhales, np.array(exhales, int)
+
+
+def usual_extremes(depths: np.ndarray) -> tuple[float, float]:
+    """The median exhale and the median inhale of a signal that rises with inhaling; its ends, with no whole breath."""
+    inhales, exhales = turning_points(depths)
+    if not len(exhales):
+        return float(depths.min()), float(depths.max())
+    return float(np.median(depths[exhales])), float(np.median(depths[inhales]))
 
 
 def breathing_statistics(times_s: np.ndarray, positions: np.ndarray, ok: np.ndarray) -> BreathingStatistics:
@@ -103,12 +118,23 @@ def _crossing(places: np.ndarray, depths: np.ndarray, depth: float) -> np.ndarra
     return np.array([np.interp(depth, depths[order], column) for column in places[order].T])
 
 
+def setup_shift_of(model: PatientModel, setups: np.ndarray) -> np.ndarray:
+    """How far rigid ``setups`` (..., 4, 4) move the middle of the model, (..., 3) in LPS mm."""
+    centre = model.basis.grid.centre
+    return setups[..., :3, :3] @ centre + setups[..., :3, 3] - centre
+
+
 def setup_shifts(result: TrackedMotion) -> np.ndarray:
-    """How far set-up moves the middle of the model in each frame, (frames, 3) in LPS mm."""
-    centre = result.model.basis.grid.centre
-    return result.states.setups[:, :3, :3] @ centre + result.states.setups[:, :3, 3] - centre
+    """That of each frame's set-up, (frames, 3)."""
+    return setup_shift_of(result.model, result.states.setups)
 
 
 def setup_shift(result: TrackedMotion) -> np.ndarray:
     """``setup_shifts`` at the end of the cine."""
     return setup_shifts(result)[-1]
+
+
+def found_shift(result: TrackedMotion) -> np.ndarray:
+    """(3,) the largest set-up shift that the tracker found in a trusted frame, beyond what the user gave."""
+    shifts = setup_shift_of(result.model, to_reference_space(result) @ result.states.setups)
+    return shifts[(np.linalg.norm(shifts, axis=1) * result.states.ok).argmax()]

@@ -14,6 +14,8 @@ from motionmodel.motion.result import TrackedMotion
 
 AXIS_NAMES = ("L–R", "A–P", "S–I")
 
+_SIDES = (("right", "left"), ("anterior", "posterior"), ("inferior", "superior"))
+_IMAGE_SIDES = (("left in the image", "right in the image"), ("up in the image", "down in the image"), ("", ""))
 _NEAR_PLANE_MM = 2.5
 _IN_PLANE = np.cos(np.radians(10.0)) ** 2
 _PLANES_APART = 1 - np.cos(np.radians(45.0)) - 1e-6
@@ -40,6 +42,11 @@ class Measured:
     def only(self, figures: np.ndarray) -> np.ndarray:
         """``figures`` (..., 3), with NaN along each axis that nothing measured."""
         return np.where(self.axes, figures, np.nan)
+
+    def towards(self, shift: np.ndarray) -> str:
+        """The side to which ``shift`` (3,) mostly points."""
+        axis = np.abs(shift).argmax()
+        return (_SIDES if self.axis_names == AXIS_NAMES else _IMAGE_SIDES)[axis][int(shift[axis] > 0)]
 
     @property
     def lack(self) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,15 +11,18 @@ import numpy as np
 
 from motionmodel.errors import InputError, give, run
 from motionmodel.forecasting.horizons import with_horizons
-from motionmodel.imaging import Roi, Volume
+from motionmodel.imaging import Grid, Roi, Series, Volume
 from motionmodel.io.annotations import write_rois
 from motionmodel.io.atomic import atomic_folder
 from motionmodel.io.exchange import TRACKRAD_OUTPUT, write_slicertrack_transforms, write_trackrad_labels
-from motionmodel.io.images import write_field, write_volume
+from motionmodel.io.images import write_field, write_series, write_volume
+from motionmodel.io.limits import check_pixels
 from motionmodel.io.results import read_result
 from motionmodel.io.tables import write_table
 from motionmodel.motion import MotionState, TrackedMotion
 from motionmodel.progress import Progress, silent
+
+_DEFORMING_MM = 8.0
 
 
 def _volume(result: TrackedMotion, state: MotionState, stem: str) -> None:
@@ -61,15 +64,44 @@ def _only_roi(result: TrackedMotion, kind: str) -> Roi:
     return result.rois[0]
 
 
-def _trackrad(result: TrackedMotion, horizon_ms: float, folder: Path) -> None:
-    roi, plane = _only_roi(result, "trackrad"), result.planes[0]
-    if len(result.planes) > 1:
-        raise InputError("trackrad labels are for a cine of one plane. Export masks instead.")
-    pixels, labels = plane.points(), []
+def _labels(result: TrackedMotion, horizon_ms: float, grid: Grid) -> Iterator[Volume]:
+    """For each frame, the regions numbered from 1. Where they overlap, the smaller shows."""
+    points = grid.points()
+    sizes = [np.count_nonzero(roi.mask.data) * roi.mask.grid.spacing.prod() for roi in result.rois]
     for frame in range(len(result)):
-        mask = result.model.move_roi(result.state(frame, horizon_ms), roi).mask
-        labels.append(Volume(mask.sample(pixels) >= 0.5, plane))
-    write_trackrad_labels(folder / TRACKRAD_OUTPUT, labels)
+        labels = np.zeros(grid.shape, np.min_scalar_type(len(sizes)))
+        for number in np.argsort(sizes)[::-1]:
+            mask = result.model.move_roi(result.state(frame, horizon_ms), result.rois[number]).mask
+            labels[mask.sample(points) >= 0.5] = number + 1
+        yield Volume(labels, grid)
+
+
+def _trackrad(result: TrackedMotion, horizon_ms: float, folder: Path) -> None:
+    _only_roi(result, "trackrad")
+    if len(result.planes) != 1:
+        raise InputError("trackrad labels are for a cine of one plane. Export masks instead.")
+    write_trackrad_labels(folder / TRACKRAD_OUTPUT, list(_labels(result, horizon_ms, result.planes[0])))
+
+
+def _mask_sequence(result: TrackedMotion, horizon_ms: float, folder: Path) -> None:
+    """Flat regions go on the cine's pixels, and solid ones on the reference's voxels around all that they visit."""
+    masks = [roi.cropped().mask for roi in result.rois]
+    if all(mask.grid.is_slice for mask in masks) or not result.model.is_3d:
+        if len(result.planes) != 1:
+            raise InputError(
+                "A sequence has one grid, and these regions lie in several planes.", "export masks instead"
+            )
+        grid = result.planes[0]
+    else:
+        centres = result.trajectories(horizon_ms).positions[:, -len(masks) :] - [roi.centroid for roi in result.rois]
+        ends = np.array([centres.min(axis=0) - _DEFORMING_MM, centres.max(axis=0) + _DEFORMING_MM])
+        corners = np.concatenate([mask.grid.corners + end[n] for n, mask in enumerate(masks) for end in ends])
+        voxels = result.model.reference.grid
+        index = voxels.to_index(Grid.around(corners, 10.0).corners).round()
+        grid = voxels.cropped(index.min(axis=0), np.ptp(index, axis=0) + 1)
+    check_pixels("The sequence of masks", (*grid.size, len(result)), 1)
+    write_series(folder / "masks.seq.nrrd", Series(list(_labels(result, horizon_ms, grid)), result.states.times_s))
+    write_table(folder / "mask-labels.csv", ("value", "name"), enumerate((roi.name for roi in result.rois), 1))
 
 
 def _slicertrack(result: TrackedMotion, horizon_ms: float, folder: Path) -> None:
@@ -78,10 +110,11 @@ def _slicertrack(result: TrackedMotion, horizon_ms: float, folder: Path) -> None
 
 
 WHOLE_CINE_KINDS: dict[str, Callable[[TrackedMotion, float, Path], None]] = {
+    "mask-sequence": _mask_sequence,
     "trackrad": _trackrad,
     "slicertrack": _slicertrack,
 }
-"""Other tools' formats. They always hold every frame."""
+"""These always hold every frame."""
 
 
 def choose_frames(result: TrackedMotion, text: str | None) -> list[int]:
@@ -110,7 +143,8 @@ class ExportRequest:
 
     Attributes:
         frames: As ``choose_frames`` takes them.
-        kinds: Of ``KINDS`` and ``WHOLE_CINE_KINDS``. By default, all ``KINDS`` that the result has.
+        kinds: Of ``KINDS`` and ``WHOLE_CINE_KINDS``. By default, all ``KINDS`` that the result has, and
+            for a TrackRAD case its labels too.
     """
 
     result: Path
@@ -118,6 +152,7 @@ class ExportRequest:
     frames: str | None = None
     kinds: tuple[str, ...] = ()
     horizon_ms: float = 0.0
+    overwrite: bool = False
 
 
 @dataclass(frozen=True)
@@ -141,10 +176,11 @@ def export(request: ExportRequest, progress: Progress = silent) -> ExportResult:
             raise InputError(
                 f"There is nothing called {kind!r} to export. Choose from {', '.join(KINDS | WHOLE_CINE_KINDS)}."
             )
-    if "masks" in kinds and not result.rois:
+    if {"masks", "mask-sequence"} & set(kinds) and not result.rois:
         raise InputError("The result has no region to export as masks.", run("track", "follow one"))
-    kinds = kinds or tuple(kind for kind in KINDS if result.rois or kind != "masks")
-    with atomic_folder(request.out, [request.result]) as folder:
+    challenge = ["trackrad"] * (result.provenance.is_trackrad and len(result.rois) == 1)
+    kinds = kinds or (*(kind for kind in KINDS if result.rois or kind != "masks"), *challenge)
+    with atomic_folder(request.out, [request.result], ["exported.csv"], request.overwrite) as folder:
         for kind in WHOLE_CINE_KINDS.keys() & kinds:
             WHOLE_CINE_KINDS[kind](result, horizon_ms, folder)
         rows = []

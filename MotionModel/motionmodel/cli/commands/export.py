@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from motionmodel.cli.options import check_horizons, option
+from motionmodel.cli.options import Overwrite, check_horizons, option
 from motionmodel.cli.reporting import progress_display, say
 
 
@@ -18,11 +18,12 @@ def command(
         option(
             None,
             "KIND",
-            "volumes, fields, masks, uncertainty or jacobian; by default, all five. Or the whole cine for "
-            "another tool: trackrad or slicertrack.",
+            "volumes, fields, masks, uncertainty or jacobian; by default, all five. Or the whole cine: "
+            "mask-sequence, trackrad or slicertrack.",
         ),
     ] = None,
     horizon: Annotated[float, option(None, "MS", "Export the prediction this far ahead.")] = 0.0,
+    overwrite: Overwrite = False,
 ) -> None:
     """Write predicted volumes, fields, masks and uncertainty maps for chosen frames."""
     from motionmodel.workflows import ExportRequest, export
@@ -30,7 +31,7 @@ def command(
     check_horizons([horizon])
     kinds = tuple(kind.strip().lower() for given in what or () for kind in given.split(","))
     with progress_display() as progress:
-        made = export(ExportRequest(result, out, frames, kinds, horizon), progress)
+        made = export(ExportRequest(result, out, frames, kinds, horizon, overwrite), progress)
     synthetic = " The volumes are synthetic." * ("volumes" in made.kinds)
     say(f"Exported {len(made.frames)} frame(s).{synthetic} {made.statement}")
     if untrusted := made.untrusted_frames:

@@ -4,11 +4,22 @@ from typing import Annotated, Any
 
 import typer
 
-from motionmodel.cli.options import Device, SeriesChoice, Spacing, option, overrides
+from motionmodel.cli.options import (
+    Device,
+    Inhale,
+    Overwrite,
+    SeriesChoice,
+    Spacing,
+    TimeUnit,
+    TraceColumn,
+    option,
+    overrides,
+)
 from motionmodel.cli.reporting import progress_display, say
 from motionmodel.errors import InputError
 
 _DRAWN, _PHASES, _GATE, _MARGINS, _DOSE, _FILES = "Contours", "4D image", "Gating", "Margins", "Dose", "Other files"
+_PHANTOM = "Commissioning"
 
 
 def _numbers(option: str, text: str | None, counts: tuple[int, ...], example: str) -> Any:
@@ -31,28 +42,41 @@ def _edits(given: list[str]) -> dict[int, Path]:
 
 
 def command(
-    source: Annotated[Path, typer.Argument(help="The folder that `track` wrote, a model from `fit`, or a 4D image.")],
+    source: Annotated[
+        list[Path],
+        typer.Argument(
+            help="The folder that `track` wrote, a model from `fit`, or a 4D image. Several folders make a course."
+        ),
+    ],
     out: Annotated[Path, option(None, "FILE.html", "The page to write.")],
     patient: Annotated[str | None, option(None, "TEXT", "Print this name or ID on the page.")] = None,
+    identify: Annotated[bool, typer.Option("--identify", help="Print UIDs and dates on the page.")] = False,
     roi: Annotated[Path | None, option(_DRAWN, "FILE", "RTSTRUCT, SEG or a segmentation, beside any tracked.")] = None,
     landmarks: Annotated[Path | None, option(_DRAWN, "FILE", "Landmarks, beside any tracked.")] = None,
     drawn_on_phase: Annotated[int | None, option(_DRAWN, "N", "Which phase they were drawn on, from 0.")] = None,
     target: Annotated[str | None, option(_DRAWN, "NAME", "By default the GTV, the CTV or the only region.")] = None,
     organ: Annotated[list[str] | None, option(_DRAWN, "NAME", "An organ at risk. May be repeated.")] = None,
     planning_itv: Annotated[
-        str | None, option(_DRAWN, "NAME|FILE", "The ITV to set the cine against. By default, that of the phases.")
+        str | None, option(_DRAWN, "NAME|FILE", "Your ITV, to check. By default, the only one in --roi.")
     ] = None,
+    planning_ptv: Annotated[str | None, option(_DRAWN, "NAME|FILE", "Your PTV, likewise.")] = None,
     occupancy: Annotated[float, option(_DRAWN, "PERCENT", "The share of the time in the occupancy volume.")] = 95.0,
     phases: Annotated[list[Path] | None, option(_PHASES, "IMAGE", "What the model was fitted to.")] = None,
     exclude_phase: Annotated[list[int] | None, option(_PHASES, "N", "Leave a phase out. May be repeated.")] = None,
     edit: Annotated[list[str] | None, option(_PHASES, "N=FILE", "Your own contour of the target on phase N.")] = None,
+    scan_trace: Annotated[Path | None, option(_PHASES, "TRACE", "Says how long amplitude bins last.")] = None,
     gate: Annotated[str, option(_GATE, "KIND", "amplitude, phase or boundary.")] = "amplitude",
     window: Annotated[
         str | None, option(_GATE, "FROM-TO", "In percent. By default 0-30 of the amplitude, or 30-70 of the phase.")
     ] = None,
     boundary: Annotated[float, option(_GATE, "MM", "How far the boundary lies around the target.")] = 3.0,
+    around_phase: Annotated[
+        int | None, option(_GATE, "N", "Put it around this phase, and not the contour as drawn.")
+    ] = None,
     outside: Annotated[float, option(_GATE, "PERCENT", "The share of the target allowed outside it.")] = 5.0,
     latency: Annotated[float, option(_GATE, "MS", "From motion to the beam, for gating and tracking.")] = 300.0,
+    on_latency: Annotated[float | None, option(_GATE, "MS", "That of turning the beam on, if it differs.")] = None,
+    off_latency: Annotated[float | None, option(_GATE, "MS", "That of turning it off, if it differs.")] = None,
     predict: Annotated[bool, typer.Option(help="Whether tracking forecasts.", rich_help_panel=_GATE)] = True,
     systematic: Annotated[str | None, option(_MARGINS, "MM", "Σ of set-up and delineation: 2, or LR,AP,SI.")] = None,
     random: Annotated[str | None, option(_MARGINS, "MM", "σ of daily set-up, with no breathing in it.")] = None,
@@ -64,6 +88,16 @@ def command(
     photons: Annotated[
         bool, typer.Option("--photons", help="State that it is of photons, with no RTPLAN.", rich_help_panel=_DOSE)
     ] = False,
+    prescription: Annotated[
+        float | None, option(_DOSE, "GY", "The isodose to check. By default, your PTV's D95.")
+    ] = None,
+    programmed: Annotated[
+        Path | None, option(_PHANTOM, "TRACE", "What a motion phantom was told to do, in mm.")
+    ] = None,
+    programmed_offset: Annotated[float, option(_PHANTOM, "S", "The cine's time at which the programme's is 0.")] = 0.0,
+    tolerances: Annotated[
+        str, option(_PHANTOM, "LIST", "Of amplitude (mm), period (ms), latency (ms) and position (mm).")
+    ] = "1,100,500,1",
     export: Annotated[
         Path | None, option(_FILES, "DIR", "Write the tables, ITV, PTVs and derived images here.")
     ] = None,
@@ -71,17 +105,32 @@ def command(
         Path | None, option(_FILES, "SERIES", "Also export DICOM, in the study and frame of reference of this series.")
     ] = None,
     spacing: Spacing = None,
+    column: TraceColumn = None,
+    inhale: Inhale = None,
+    time_unit: TimeUnit = None,
     series: SeriesChoice = None,
     device: Device = None,
+    overwrite: Overwrite = False,
 ) -> None:
-    """Compare an ITV, gating and tracking, with margins and dose, on one page."""
+    """Report a target's motion, with its ITV, gates, breath-holds, margins and dose."""
     from motionmodel.clinical.case import Choices
+    from motionmodel.clinical.commissioning import Tolerances
     from motionmodel.clinical.gating import Gate
+    from motionmodel.tracking.surrogate_signal import TraceOptions
     from motionmodel.workflows.reporting import ReportRequest, report
 
     errors = "one standard deviation in mm, such as 1.5, or three, as 1.5,2,2.5"
     choices = Choices(
-        Gate(gate.strip().lower(), _numbers("--window", window, (2,), "30-70"), boundary, outside, latency),
+        Gate(
+            gate.strip().lower(),
+            _numbers("--window", window, (2,), "30-70"),
+            boundary,
+            outside,
+            latency,
+            on_latency,
+            off_latency,
+            around_phase,
+        ),
         predict,
         _numbers("--systematic", systematic, (1, 3), errors),
         _numbers("--random", random, (1, 3), errors),
@@ -90,7 +139,7 @@ def command(
         isodose,
     )
     request = ReportRequest(
-        source,
+        source[0],
         out,
         phases=tuple(phases or ()),
         roi=roi,
@@ -111,9 +160,21 @@ def command(
         dicom=dicom,
         overrides=overrides(spacing, series=series),
         device=device,
+        later_fractions=tuple(source[1:]),
+        planning_ptv=planning_ptv,
+        prescription_gy=prescription,
+        scan_trace=scan_trace,
+        programmed=programmed,
+        programmed_offset_s=programmed_offset,
+        tolerances=Tolerances(*_numbers("--tolerances", tolerances, (4,), "1,100,500,1")),
+        trace_options=TraceOptions(column, inhale and inhale.strip().lower(), time_unit),
+        identify=identify,
+        overwrite=overwrite,
     )
     with progress_display() as progress:
         result = report(request, progress)
+    for caption, figure in result.headline.items():
+        say(f"{caption}: {figure}")
     for flag in result.flags:
         say(f"Note: {flag}")
     if result.lacks_recipe:

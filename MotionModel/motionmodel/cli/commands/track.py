@@ -7,9 +7,11 @@ from motionmodel.cli import options
 from motionmodel.cli.options import DRAWN, option
 from motionmodel.cli.reporting import progress_display, say
 
+_TRACES = "Breathing traces"
+
 
 def command(
-    cine: Annotated[Path, typer.Argument(help="A 2D cine: a file or a DICOM folder.")],
+    cine: Annotated[Path, typer.Argument(help="A 2D cine, a TrackRAD case, or a breathing trace to drive --model.")],
     out: Annotated[Path, typer.Option(help="The folder to write.", metavar="DIR")],
     model: options.Model = None,
     landmarks: options.LandmarksFile = None,
@@ -26,13 +28,23 @@ def command(
         int | None, option(DRAWN, "N", "Which image of --drawn-on, or of the cine, from 0.")
     ] = None,
     drawn_on_phase: options.DrawnOnPhase = None,
+    scan_trace: Annotated[
+        Path | None, option(_TRACES, "TRACE", "That of the 4D scan, which gives a trace its scale.")
+    ] = None,
+    surrogate: Annotated[Path | None, option(_TRACES, "TRACE", "One that was recorded with the cine.")] = None,
+    surrogate_offset: Annotated[float, option(_TRACES, "S", "The cine's time at which the surrogate's is 0.")] = 0.0,
+    column: options.TraceColumn = None,
+    inhale: options.Inhale = None,
+    time_unit: options.TimeUnit = None,
     spacing: options.Spacing = None,
     interval: options.Interval = None,
     plane: options.Plane = None,
     series: options.SeriesChoice = None,
     device: options.Device = None,
+    overwrite: options.Overwrite = False,
 ) -> None:
-    """Follow landmarks and tumours through a cine, now and ahead of time."""
+    """Follow landmarks and tumours through a cine or a trace, now and ahead of time."""
+    from motionmodel.tracking.surrogate_signal import TraceOptions
     from motionmodel.workflows import Annotations, TrackRequest, track
 
     options.check_horizons(horizon or ())
@@ -40,6 +52,11 @@ def command(
         cine,
         out,
         tuple(horizon or ()),
+        scan_trace,
+        surrogate,
+        surrogate_offset,
+        TraceOptions(column, inhale and inhale.strip().lower(), time_unit),
+        overwrite,
         model=model,
         annotations=Annotations(landmarks, roi, drawn_on, drawn_on_frame, drawn_on_phase),
         setup=setup,
@@ -52,7 +69,12 @@ def command(
     with progress_display() as progress:
         result = track(request, progress)
     mostly_untrusted = result.trusted_frames < result.frames / 2
-    say(f"Tracked {result.frames} frame(s), of which {result.trusted_frames} can be trusted. {result.statement}")
+    if result.is_from_trace:
+        say(f"Drove the model with {result.frames} samples. {result.statement}")
+    else:
+        say(f"Tracked {result.frames} frame(s), of which {result.trusted_frames} can be trusted. {result.statement}")
+    for note in result.notes:
+        say(note)
     if not result.targets:
         say("Nothing was marked, so landmarks.csv has no rows. Give --landmarks or --roi to follow a target.")
     if not result.is_oriented:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -33,11 +33,15 @@ class UnconfirmedPhotonsError(InputError):
 
 @dataclass(frozen=True, eq=False)
 class PlannedDose:
-    """``dose`` is in Gy. ``plan_seen`` is whether its RTPLAN was there to confirm photons, and give ``fractions``."""
+    """``dose`` is in Gy. ``plan_seen`` is whether its RTPLAN was there to confirm photons, and give ``fractions``.
+
+    ``plans`` are the UIDs of those that it refers to.
+    """
 
     dose: Volume
     fractions: int | None = None
     plan_seen: bool = False
+    plans: tuple[str, ...] = field(default=(), repr=False)
 
 
 def _header_of(path: Path, *modalities: str) -> Dataset:
@@ -85,7 +89,9 @@ def read_dose(path: Path | str, plan: Path | str | None = None, photons: bool = 
             give("plan", "it"),
             enable("photons", "to state that it is a photon dose"),
         )
-    return PlannedDose(dose, counts.pop() if plan_seen and len(counts) == 1 else None, plan_seen)
+    return PlannedDose(
+        dose, counts.pop() if plan_seen and len(counts) == 1 else None, plan_seen, tuple(filter(None, named))
+    )
 
 
 def _photon_plan(path: Path, wanted: set[str]) -> tuple[str, int | None]:

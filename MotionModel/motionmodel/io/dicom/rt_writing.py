@@ -1,4 +1,4 @@
-"""Writing structure sets, derived series and deformable registrations that belong with existing DICOM images.
+"""Writing structure sets, doses, derived series and deformable registrations that belong with existing DICOM images.
 
 Each takes its patient, study and frame of reference from those images, and has new UIDs. The caller makes the
 write atomic.
@@ -14,7 +14,15 @@ from typing import Any
 
 import numpy as np
 from pydicom.dataset import Dataset
-from pydicom.uid import UID, DeformableSpatialRegistrationStorage, RTStructureSetStorage, generate_uid
+from pydicom.tag import Tag
+from pydicom.uid import (
+    UID,
+    DeformableSpatialRegistrationStorage,
+    RTDoseStorage,
+    RTPlanStorage,
+    RTStructureSetStorage,
+    generate_uid,
+)
 from scipy.spatial import KDTree
 
 from motionmodel.errors import InputError
@@ -58,7 +66,13 @@ def _short(name: str) -> str:
     return plain.encode()[:64].decode(errors="ignore")
 
 
-def write_structures(path: Path, structures: Sequence[tuple[Roi, str]], source: DicomVolume, number: int) -> None:
+def write_structures(
+    path: Path,
+    structures: Sequence[tuple[Roi, str]],
+    source: DicomVolume,
+    number: int,
+    colours: Sequence[Sequence[int]] = ROI_COLOURS,
+) -> None:
     """An RTSTRUCT on the slices of ``source``. Each region comes with its interpreted type, such as ``PTV``."""
     dataset = _new_object(source, RTStructureSetStorage, "RTSTRUCT", number, "Motion structures, for research")
     dataset.StructureSetLabel, dataset.OperatorsName, dataset.ApprovalStatus = "MotionModel", "", "UNAPPROVED"
@@ -83,9 +97,12 @@ def write_structures(path: Path, structures: Sequence[tuple[Roi, str]], source: 
                 ROIGenerationAlgorithm="AUTOMATIC",
             )
         )
-        colour = list(ROI_COLOURS[(count - 1) % len(ROI_COLOURS)])
         dataset.ROIContourSequence.append(
-            _item(ReferencedROINumber=count, ROIDisplayColor=colour, ContourSequence=_contour_items(roi, source))
+            _item(
+                ReferencedROINumber=count,
+                ROIDisplayColor=list(colours[(count - 1) % len(colours)]),
+                ContourSequence=_contour_items(roi, source),
+            )
         )
         dataset.RTROIObservationsSequence.append(
             _item(ObservationNumber=count, ReferencedROINumber=count, RTROIInterpretedType=kind, ROIInterpreter="")
@@ -131,6 +148,33 @@ def _outlines(mask: Volume, plane: Grid) -> Iterator[np.ndarray]:
             ring = np.concatenate([ring[: outer + 1], hole[inner:], hole[: inner + 1], ring[outer:]])
         if len(ring) > 2:
             yield grid.to_world(np.pad(ring, ((0, 0), (0, 1))))
+
+
+def write_dose(path: Path, dose: Volume, plans: Sequence[str], source: DicomVolume, number: int, comment: str) -> None:
+    """An RTDOSE in Gy that was deformed from that of the RTPLANs with the UIDs ``plans``, if those are known."""
+    if not np.allclose(dose.grid.direction, np.eye(3)):  # Planning systems take only axial planes.
+        grid = Grid.around(dose.grid.corners, dose.grid.spacing.min())
+        dose = Volume(dose.sample(grid.points(), outside=0.0), grid)
+    grid, scaling = dose.grid, decimals([max(float(dose.data.max()), 1e-6) / 4e9])[0]
+    dataset = _new_object(source, RTDoseStorage, "RTDOSE", number, comment)
+    dataset.OperatorsName, dataset.SliceThickness, dataset.DoseComment = "", None, _short(comment)
+    dataset.ImagePositionPatient, dataset.ImageOrientationPatient = decimals(grid.origin.round(6)), [1, 0, 0, 0, 1, 0]
+    dataset.PixelSpacing = decimals(grid.spacing[1::-1])
+    dataset.Columns, dataset.Rows, dataset.NumberOfFrames = grid.size
+    dataset.FrameIncrementPointer = Tag("GridFrameOffsetVector")
+    dataset.GridFrameOffsetVector = decimals((grid.spacing[2] * np.arange(grid.size[2])).round(6))
+    dataset.SamplesPerPixel, dataset.PhotometricInterpretation = 1, "MONOCHROME2"
+    dataset.BitsAllocated, dataset.BitsStored, dataset.HighBit, dataset.PixelRepresentation = 32, 32, 31, 0
+    dataset.DoseUnits, dataset.DoseType, dataset.DoseGridScaling = "GY", "PHYSICAL", scaling
+    dataset.SpatialTransformOfDose, dataset.ReferencedSpatialRegistrationSequence = "NON_RIGID", []
+    # Every standard term needs a plan to refer to. They are defined terms, to which one may add (PS3.3 C.8.8.3).
+    dataset.DoseSummationType = ("ESTIMATE", "PLAN", "MULTI_PLAN")[min(len(plans), 2)]
+    if plans:
+        named = [_item(ReferencedSOPClassUID=RTPlanStorage, ReferencedSOPInstanceUID=uid) for uid in plans]
+        dataset.ReferencedRTPlanSequence = named
+    stored = np.rint(np.maximum(dose.data, 0).astype(np.float64) / float(scaling))
+    dataset.add_new("PixelData", "OW", stored.astype("<u4").tobytes())
+    save(dataset, path)
 
 
 def write_derived(folder: Path, image: Volume, source: DicomVolume, number: int, description: str) -> None:
