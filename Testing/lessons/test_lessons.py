@@ -12,7 +12,7 @@ from motionmodel.lessons.lesson import Slider, before_vote
 from motionmodel.lessons.patient import liver_patient
 from motionmodel.phantom import INHALE
 
-ORGANS, ONE_SLICE, LATENCY, FAILURE, SORTING, STRATEGIES, MARGINS = LESSONS
+ORGANS, ONE_SLICE, LATENCY, FAILURE, SORTING, STRATEGIES, MARGINS, BREATH_HOLD = LESSONS
 
 
 @functools.cache
@@ -32,7 +32,7 @@ def curve(showing, name):
     return np.asarray(next(curve.y for curve in showing.chart.curves if curve.name == name))
 
 
-@pytest.mark.parametrize(("kind", "option"), list(zip(LESSONS, (2, 0, 1, 2, 2, 1, 0), strict=True)))
+@pytest.mark.parametrize(("kind", "option"), list(zip(LESSONS, (2, 0, 1, 2, 2, 1, 0, 0), strict=True)))
 def test_the_computed_answer_is_the_one_that_the_explanation_argues_for(kind, option):
     assert made(kind).answer().option == option
 

@@ -217,7 +217,7 @@ def test_one_volume_with_no_cine_is_refused_and_a_pair_is_fitted(window, panel):
     tab, gate = assessed(window, panel, "Gate")
     assert "cannot be judged" in gate.note.text
     assert "0.0" not in gate.residual.text
-    assert [option.name for option in tab.found.options(Choices())] == ["ITV 4D", "Mid-position"]
+    assert [option.name for option in tab.found.options(Choices())] == ["ITV 4D"]
 
 
 def test_an_rtstruct_opens_on_the_phase_that_it_refers_to(window, panel, tmp_path):

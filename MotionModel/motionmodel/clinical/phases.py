@@ -26,7 +26,8 @@ _VOXELS_AT_ONCE = 2_000_000
 _BRACKETED_PERCENT = 26.0
 """An extreme is the breath's own if the phases on both sides of it are this near."""
 _NOMINAL_PERCENT = 10.0
-_LEAST_KEPT = 0.7
+_LEAST_KEPT = (0.5, 0.8)
+"""Of the breath: with one phase excluded, as for an artefact, and with more."""
 
 
 def is_fitted_to(model: PatientModel, images: Series) -> bool:
@@ -82,7 +83,7 @@ class Phases:
     def require_whole_cycle(self) -> None:
         """Refuse phases that lack the inhale or the exhale, whose range would be too short."""
         cycle = self.cycle
-        if self.kept_range < _LEAST_KEPT:
+        if self.kept_range < _LEAST_KEPT[int((~self.included).sum() > 1)]:
             raise InputError(
                 f"Without the excluded phases, the cycle lacks its inhale or its exhale: {self.kept_range:.0%} of "
                 "the breath is left.",

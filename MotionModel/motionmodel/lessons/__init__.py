@@ -1,5 +1,6 @@
 """Guided lessons on the phantom. They need only numpy and scipy, and know nothing of Slicer or Qt."""
 
+from motionmodel.lessons.breath_hold import BreathHoldLesson
 from motionmodel.lessons.failure import FailureLesson
 from motionmodel.lessons.latency import LatencyLesson
 from motionmodel.lessons.lesson import Lesson
@@ -17,4 +18,5 @@ LESSONS: tuple[type[Lesson], ...] = (
     SortingLesson,
     StrategiesLesson,
     MarginsLesson,
+    BreathHoldLesson,
 )

@@ -29,7 +29,7 @@ class TraceOptions:
     Attributes:
         column: The name of the one that holds the breathing. By default it is that of the amplitude, or else the main
             direction of the first three.
-        inhale: ``up`` or ``down``. By default up, unless the signal clearly lingers at its top.
+        inhale: ``up`` or ``down``. By default as the file says, or else up, unless the signal clearly lingers at its top.
         time_unit, interval_s: As ``read_trace`` takes them.
     """
 
@@ -76,10 +76,11 @@ def read_signals(paths: list[Path], options: TraceOptions = TraceOptions()) -> t
     first = values[0][tables[0].times_s <= tables[0].times_s[0] + _FIRST_S]
     axis = np.linalg.eigh(np.atleast_2d(np.cov(first.T)))[1][:, -1]
     axis *= np.sign(axis[np.abs(axis).argmax()])
-    if options.inhale is None and _share_high(first @ axis) > (_UPSIDE_DOWN if len(axis) == 1 else 0.5):
+    inhale = options.inhale or tables[0].inhale
+    if inhale is None and _share_high(first @ axis) > (_UPSIDE_DOWN if len(axis) == 1 else 0.5):
         axis = -axis
         notes.append("The trace lingers at its top, as breathing does at exhale, so it is taken to fall with inhaling.")
-    axis *= -1 if options.inhale == "down" else 1
+    axis *= -1 if inhale == "down" else 1
     traces = []
     for table, own in zip(tables, values, strict=True):
         step = max(1, int(np.ceil(1 / (_FASTEST_HZ * np.median(np.diff(table.times_s))) - 0.05)))

@@ -34,6 +34,7 @@ from motionmodel.tracking import correspondence
 from motionmodel.tracking.surrogate_signal import TraceOptions, read_signals
 from motionmodel.tracking.trace_driven import drive
 from motionmodel.tracking.tracker import Update
+from motionmodel.workflows.contour_scores import contour_scores
 from motionmodel.workflows.drawn_on import Annotations, read_annotations
 from motionmodel.workflows.propagation import AnnotationMapper
 
@@ -102,7 +103,7 @@ class TrackResult:
         is_oriented: Whether positions are along the patient's axes, and not merely the image's.
         setup_shift_mm: Along L, P and S at the end of the cine, apart from breathing.
         statement: Which of the motion is measured and which is assumed.
-        notes: What was made of a trace.
+        notes: What was made of a trace, and of contours on further frames.
     """
 
     frames: int
@@ -218,6 +219,10 @@ def _from_cine(request: TrackRequest, inputs: TrackingInputs) -> _Tracked:
     with threadpool_limits(1, "blas"):  # The products are too small to gain from waking other threads.
         result = track_inputs(inputs, request.horizons_ms, recorder)
     tracked = _Tracked(result, recorder.trajectories(result), recorder.timing(), notes)
+    if scores := contour_scores(request.annotations, request.cine, tracked.paths[0], request.overrides):
+        tracked.extra["scored_against_contours"] = scores
+        said = "{0!r}: mean error {mean_error_mm} mm against its contours on frames {frames}."
+        notes += [said.format(name, **score) for name, score in scores.items()]
     return _with_surrogate(tracked, trace) if trace else tracked
 
 
