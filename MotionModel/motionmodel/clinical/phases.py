@@ -26,8 +26,7 @@ _VOXELS_AT_ONCE = 2_000_000
 _BRACKETED_PERCENT = 26.0
 """An extreme is the breath's own if the phases on both sides of it are this near."""
 _NOMINAL_PERCENT = 10.0
-_LEAST_KEPT = (0.5, 0.8)
-"""Of the breath: with one phase excluded, as for an artefact, and with more."""
+_LEAST_KEPT = 0.8
 
 
 def is_fitted_to(model: PatientModel, images: Series) -> bool:
@@ -81,9 +80,12 @@ class Phases:
         return float(np.ptp(self.cycle.levels[self.included]))
 
     def require_whole_cycle(self) -> None:
-        """Refuse phases that lack the inhale or the exhale, whose range would be too short."""
+        """Refuse phases that lack the inhale or the exhale, whose range would be too short.
+
+        Any one phase may be excluded, as for an artefact. The warnings then say how much of the breath is left.
+        """
         cycle = self.cycle
-        if self.kept_range < _LEAST_KEPT[int((~self.included).sum() > 1)]:
+        if (~self.included).sum() > 1 and self.kept_range < _LEAST_KEPT:
             raise InputError(
                 f"Without the excluded phases, the cycle lacks its inhale or its exhale: {self.kept_range:.0%} of "
                 "the breath is left.",

@@ -29,7 +29,7 @@ class TraceOptions:
     Attributes:
         column: The name of the one that holds the breathing. By default it is that of the amplitude, or else the main
             direction of the first three.
-        inhale: ``up`` or ``down``. By default as the file says, or else up, unless the signal clearly lingers at its top.
+        inhale: ``up`` or ``down``. By default as the file says, or else up, unless it clearly lingers at its top.
         time_unit, interval_s: As ``read_trace`` takes them.
     """
 
