@@ -61,9 +61,9 @@ def test_an_earlier_output_is_replaced_whole_and_the_users_files_stay(tmp_path, 
 
 def test_a_users_file_of_the_same_name_is_kept(tmp_path):
     (tmp_path / "a").write_text("mine")
-    with pytest.raises(InputError, match="a is already there"), atomic_folder(tmp_path, names=["a"]):
+    with pytest.raises(InputError, match="already holds a"), atomic_folder(tmp_path, names=["a"]):
         pytest.fail("the job started")
-    with pytest.raises(InputError, match="a is already there"):
+    with pytest.raises(InputError, match="already holds a"):
         produce(tmp_path, {"a": "1"})
     assert content(tmp_path) == {"a": "mine"}
 
@@ -146,6 +146,6 @@ def test_a_file_that_appears_during_the_work_is_kept(tmp_path):
             file.write_text("ours")
             (tmp_path / "a").write_text("mine")
 
-    with pytest.raises(InputError, match="already there"):
+    with pytest.raises(InputError, match="already holds a"):
         work()
     assert content(tmp_path) == {"a": "mine"}

@@ -254,3 +254,16 @@ def test_an_empty_column_marks_no_end_exhale(tmp_path):
     (tmp_path / "a.csv").write_text("position,frame,end_exhale\n0,0,\n0,1,\n")
     with pytest.raises(InputError, match="marks no end-exhale"):
         read_exhales(tmp_path / "a.csv")
+
+
+def test_a_palette_is_applied(tmp_path):
+    given = {"PhotometricInterpretation": "PALETTE COLOR", "Modality": "US"}
+    dataset = pydicom.dcmread(image(tmp_path / "a", np.uint8([[0, 1, 200, 255]] * 2), **given))
+    for colour in ("Red", "Green", "Blue"):
+        dataset.add_new(f"{colour}PaletteColorLookupTableDescriptor", "US", [256, 0, 16])
+        dataset.add_new(
+            f"{colour}PaletteColorLookupTableData", "OW", (257 * np.arange(256, dtype="<u2"))[::-1].tobytes()
+        )
+    dataset.save_as(tmp_path / "a")
+    line = read_series(tmp_path / "a")[0].data[0, 0]
+    assert line / line.max() == pytest.approx(np.array([255, 254, 55, 0]) / 255)

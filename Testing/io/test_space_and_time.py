@@ -31,7 +31,7 @@ def test_a_ct_that_dwells_at_each_position_is_not_taken_for_sorted(tmp_path):
 @pytest.mark.parametrize("phases", [[""], ["0%", "50%"]])
 def test_a_slice_that_two_acquisitions_share_is_used_once(tmp_path, phases):
     for series, name in enumerate(phases):
-        for n, depth in enumerate([0, 3, 6, 6, 9, 12]):
+        for n, depth in enumerate([0, 3, 6, 6.006, 9, 12]):
             given = {"InstanceNumber": n + 1, "AcquisitionNumber": n // 3, "SeriesDescription": name, **CT}
             image(tmp_path / f"{series}-{9 - n}", n, (0, 0, depth), series + 1, AcquisitionTime=clock(n / 4), **given)
     assert values(read_series(tmp_path)) == [[0, 1, 2, 4, 5]] * len(phases)

@@ -32,7 +32,7 @@ MILLIMETRES = {"mm": 1.0, "cm": 10.0, "m": 1000.0, "um": 1e-3, "microns": 1e-3}
 READING = "Reading images"
 _SIMULTANEOUS_S = 1e-6
 _SHORTEST_INTERVAL_S = 0.008
-"""Real-time MRI and fluoroscopy stay below 125 frames a second, and a TR is a few ms. Ultrasound is ten times faster."""
+"""Real-time MRI and fluoroscopy stay below 125 frames a second, and a TR is a few ms. Ultrasound is faster."""
 _SPACING_RANGE_MM = (1e-4, 1e4)
 
 

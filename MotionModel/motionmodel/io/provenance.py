@@ -36,9 +36,9 @@ _FILE_KINDS = {
     # Volumes, and not slices. The last release did not say what a sequence's content is.
     "reconstruct": rb'NRRD0004\ntype: \w+\ndimension: 4\n[^\n]*\nsizes: \d+ \d+ (?!1 ).*?\nlabels: "" "" "" "[a-z]+"\n'
     rb'.*?\nMotionModel:=(?![^\n]*"(content": "images|modality": "CT))',
-    "reconstruct --order": rb"volume,position,frame,synthetic\r\n",
-    "reconstruct --signal": rb"position,frame,time_s,depth_mm,phase_percent,end_exhale,trusted\r\n",
-    "reconstruct --quality": rb'\{\r?\n  ".*\n  "synthetic_slices": \[',
+    "reconstruct order": rb"volume,position,frame,synthetic\r\n",
+    "reconstruct signal": rb"position,frame,time_s,depth_mm,phase_percent,end_exhale,trusted\r\n",
+    "reconstruct quality": rb'\{\r?\n  ".*\n  "synthetic_slices": \[',
     "forecast": rb"time_s,horizon_ms,[^\n]*\r\n",
     "replay": rb"frame,time_s,horizon_ms,label,l,p,s,radius95_mm,ok,[^\n]*delay_ms,problem[^\n]*\r\n",
     "report": rb"\s*<!doctype html>.*<title>Breathing motion report</title>",
@@ -113,9 +113,12 @@ class Manifest:
     def _check(self, name: str, found: str | None, wanted: str | None) -> None:
         file, entry = self._folder / name, self._entries.get(name)
         if found is None:
-            cause = f"{file} is already there, and is not an earlier output."
+            cause = f"{file.parent} already holds {file.name}, which is not an earlier output."
         elif wanted is not None and found != wanted:
-            cause = f"{file} was written by {f'`{found}`' if found else 'another command'}."
+            command, _, part = found.partition(" ")
+            cause = (
+                f"{file} was written by {f'`{command}`' if found else 'another command'}{part and f', as its {part}'}."
+            )
         elif entry and file.name != MANIFEST and _digest(file) not in entry.sha256:
             cause = f"{file} has been changed since it was written."
         else:

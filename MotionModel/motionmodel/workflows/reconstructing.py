@@ -81,7 +81,7 @@ class Outputs:
 
     def staged(self, exits: ExitStack, inputs: Inputs = (), overwrite: bool = False) -> Outputs:
         """Temporary files, which take the place of these if ``exits`` closes without an error."""
-        kinds = {name: f"reconstruct --{name}" for name in vars(self)} | {"image": "reconstruct"}
+        kinds = {name: f"reconstruct {name}" for name in vars(self)} | {"image": "reconstruct"}
         files = {name: atomic_file(path, inputs, overwrite, kinds[name]) for name, path in vars(self).items() if path}
         return Outputs(**{name: exits.enter_context(file) for name, file in files.items()})
 

@@ -64,7 +64,7 @@ class DicomFile:
     dtype: np.dtype
     bits: int
     offset: int | None
-    inverted: bool
+    colour: str
     padding: tuple[int, int] | None
     mosaic: Mosaic | None
 
@@ -223,7 +223,7 @@ def _file(path: Path, dataset: Dataset, end: int, element: bytes) -> DicomFile:
         dtype=dtype,
         bits=int(dataset.get("BitsStored") or 8 * dtype.itemsize),
         offset=offset,
-        inverted=colour == "MONOCHROME1",
+        colour=colour,
         padding=_padding(dataset, dtype),
         mosaic=mosaic,
     )

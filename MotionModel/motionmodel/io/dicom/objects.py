@@ -14,7 +14,7 @@ from motionmodel.imaging.volume import Volume, fingerprint
 from motionmodel.io.dicom.drawings import Drawn, Instance, Piece, by_time, image_of, instance_in
 from motionmodel.io.dicom.frames import Groups, groups_of_frames, numbers, parsing_dicom, read_header, source_of, text
 from motionmodel.io.dicom.pixels import decoded
-from motionmodel.io.dicom.stacks import slice_grid
+from motionmodel.io.dicom.planes import slice_grid
 from motionmodel.io.lazy_series import checked_grid
 from motionmodel.io.limits import MAX_IMAGES, MAX_ROIS, check_limit, check_pixels, damaged
 

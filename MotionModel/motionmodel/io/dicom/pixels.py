@@ -32,7 +32,9 @@ def read_pixels(file: DicomFile) -> np.ndarray:
     """
     with parsing_dicom(file.path):
         if file.offset is None:
-            stored = decoded(file.path, pydicom.dcmread(file.path, force=True)).astype(file.dtype, copy=False)
+            stored = decoded(file.path, pydicom.dcmread(file.path, force=True))
+            if not file.colour.startswith("MONOCHROME"):
+                return stored  # A palette's colours can have more bits than the pixels that index it.
         else:
             stored = np.fromfile(file.path, file.dtype, int(np.prod(file.shape)), offset=file.offset)
         stored = np.require(stored.reshape(file.shape), file.dtype.newbyteorder("="), "W")
@@ -41,7 +43,7 @@ def read_pixels(file: DicomFile) -> np.ndarray:
         stored >>= unused
     if file.padding:
         _fill_padding(stored, *file.padding)
-    if file.inverted:
+    if file.colour == "MONOCHROME1":
         stored = (2**file.bits - 1) - stored if file.dtype.kind == "u" else -1 - stored
     return untiled(stored, file.mosaic) if file.mosaic else stored
 

@@ -7,8 +7,9 @@ from functools import cache
 
 from motionmodel.io.dicom.frames import DicomFrame
 from motionmodel.io.dicom.pixels import read_pixels
+from motionmodel.io.dicom.planes import slice_grids
 
-_MOST_OVERLAP = 0.25
+_MOST_OVERLAP = 0.5
 """As a share of a volume's slices."""
 
 
@@ -59,7 +60,8 @@ def without_overlap(frames: Sequence[DicomFrame]) -> list[DicomFrame]:
         volumes[frame.file.series, frame.phase, frame.limb, frame.orientation].append(frame)
     again = set()
     for volume in volumes.values():
-        firsts = {_place(frame): frame for frame in reversed(volume)}
-        if len(volume) - len(firsts) <= _MOST_OVERLAP * len(firsts) and max(Counter(map(_place, volume)).values()) < 3:
+        places = slice_grids(volume)
+        firsts = dict(zip(places[::-1], volume[::-1], strict=True))
+        if len(volume) - len(firsts) < _MOST_OVERLAP * len(firsts) and max(Counter(places).values()) < 3:
             again |= set(volume) - set(firsts.values())
     return [frame for frame in frames if frame not in again]

@@ -15,7 +15,8 @@ from pydicom.dataset import Dataset
 from motionmodel.errors import InputError, Remedy
 from motionmodel.imaging import Grid, Source, Volume
 from motionmodel.io.dicom.frames import DicomFrame, parsing_dicom, read_frames, read_header, text
-from motionmodel.io.dicom.stacks import assemble, slice_grids, volumes_among
+from motionmodel.io.dicom.planes import slice_grids
+from motionmodel.io.dicom.stacks import assemble, volumes_among
 from motionmodel.io.folders import files_below
 from motionmodel.io.image_files import image_format
 from motionmodel.io.limits import existing
