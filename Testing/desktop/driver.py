@@ -34,6 +34,7 @@ class Desktop:
         self.window.activateWindow()
 
     def begin(self):
+        self.use_style("Light Slicer")
         self.select_module("Data")
         slicer.app.layoutManager().setLayout(slicer.vtkMRMLLayoutNode.SlicerLayoutFourUpView)
         self.settle()
@@ -71,8 +72,10 @@ class Desktop:
 
     def use_style(self, name):
         """``Light Slicer`` or ``Dark Slicer``."""
-        slicer.app.settingsDialog().findChildren("qSlicerSettingsStylesPanel")[0].currentStyle = name
-        self.settle()
+        styles = slicer.app.settingsDialog().findChildren("qSlicerSettingsStylesPanel")[0]
+        if styles.currentStyle != name:
+            styles.currentStyle = name
+            self.settle()
 
     def settle(self, seconds=0.06):
         """Run the event loop, as when the user does nothing."""

@@ -1,5 +1,7 @@
 """Motion Lessons, walked as docs/teaching.md describes it."""
 
+import re
+
 import numpy as np
 import pytest
 import slicer
@@ -76,3 +78,24 @@ def test_leaving_gives_back_the_users_views(desktop):
         open_lesson(desktop, desktop.select_module("MotionLessons"), 2)
         assert shows_an_image(desktop.picture("Lesson1"))
         desktop.maximise("Lesson2")
+
+
+@pytest.mark.parametrize(
+    ("number", "name", "values", "reading"),
+    [
+        (1, "one-slice", {"drift_mm": 8}, r"Error in the slice: <b>0\."),
+        (3, "failure", {"delay_ms": 600}, "Wrong, yet trusted: <b>[1-6]"),
+        (4, "sorting", {}, "Jump at the joins: <b>[1-9]"),
+        (5, "strategies", {"window": 100}, r"Gating: <b>PTV \d+ cm³, beam on 100%"),
+    ],
+)
+def test_the_guides_examples_in_the_dark_style(desktop, panel, number, name, values, reading):
+    desktop.use_style("Dark Slicer")
+    open_lesson(desktop, panel, number)
+    desktop.click(panel.page.options[0])
+    for control, value in values.items():
+        panel.page.editors[control].value = value
+    desktop.finish(panel)
+    assert re.search(reading, panel.page.readings.text)
+    assert np.median(desktop.picture("LessonPlot")) > 200
+    desktop.screenshot(f"lesson-{name}")

@@ -31,3 +31,16 @@ def test_the_phantom_is_sorted_saved_and_sent_to_motion_track(desktop, tmp_path)
     desktop.select_module("MotionReconstruct")
     desktop.click("Send to Motion Track")
     assert desktop.select_module("MotionTrack").session.settings.image is panel.logic.node
+
+
+def test_real_slices_are_sorted_in_the_dark_style(desktop, data):
+    desktop.use_style("Dark Slicer")
+    panel = desktop.select_module("MotionReconstruct")
+    desktop.answer_file(data / "thorax-two-planes")
+    desktop.click("Folder…")
+    desktop.finish(panel)
+    assert panel.description.text.startswith("2 sagittal positions")
+    desktop.click("Reconstruct")
+    desktop.finish(panel)
+    assert len(panel.logic.result.image) == 10
+    assert shows_an_image(desktop.picture("Sorting1"))
