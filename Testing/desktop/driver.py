@@ -28,7 +28,7 @@ class Desktop:
         self._watch.connect("timeout()", self._look_for_dialog)
         self._watch.start(100)
         self._log = Path(slicer.app.errorLogModel().filePath)
-        self._read = self._log.stat().st_size
+        self._read = 0  # The first test also answers for Slicer's start-up.
         qt.QApplication.setDoubleClickInterval(0)
         self._screen = slicer.app.screens()[0]
         self.window.activateWindow()
@@ -82,6 +82,9 @@ class Desktop:
         loop = qt.QEventLoop()
         qt.QTimer.singleShot(round(1000 * seconds), lambda: loop.quit())
         loop.exec_()
+        # A change of size rises by one widget in each turn, and on a busy computer there may have been few turns.
+        for _ in range(12):
+            slicer.app.sendPostedEvents(None, qt.QEvent.LayoutRequest)
         slicer.app.processEvents()
 
     def wait_until(self, condition, timeout_s=300):

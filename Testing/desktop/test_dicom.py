@@ -31,7 +31,11 @@ def load(desktop, folder):
     desktop.click(browser.loadButton)
     desktop.wait_until(lambda: not browser.visible)
     desktop.settle(0.3)
-    # Slicer's reader of plain volumes examines every series too, and logs what it cannot make of them.
+    check_log(desktop)
+
+
+def check_log(desktop):
+    """Slicer's reader of plain volumes examines every series too, and logs what it cannot make of them."""
     assert [entry for entry in desktop.take_log() if not re.search("DICOM(Utils|ScalarVolumePlugin).py:", entry)] == []
 
 
@@ -114,3 +118,28 @@ def test_slicer_rt_keeps_its_objects_and_slicer_its_plain_volumes(
     desktop.settle(0.3)
     assert (len(loaded), len(volumes()), slicer.util.selectedModule()) == (1, 1, "Data")
     assert session.current().settings.image is None
+
+
+def offers(folder):
+    """Each reader's loadables for a folder, with the default ones ticked."""
+    database = slicer.dicomDatabase
+    DICOMUtils.importDicom(str(folder), database)
+    (study,) = database.studiesForPatient(database.patients()[0])
+    found, _ = DICOMUtils.getLoadablesFromFileLists([database.filesForSeries(s) for s in database.seriesForStudy(study)])
+    DICOMUtils.selectHighestConfidenceLoadables(found)
+    return found, next(loadables for plugin, loadables in found.items() if plugin.loadType == "MotionModel")
+
+
+def test_a_phase_that_is_unticked_is_left_out(desktop, dicom_database, tmp_path, patient):
+    found, ours = offers(write_phases(tmp_path / "scan", patient.phases(4)))
+    next(loadable for loadable in ours if "25%" in loadable.name).selected = False
+    DICOMUtils.loadLoadables(found)
+    (node,) = volumes()
+    assert images.read_series(node).phases_percent.tolist() == [0, 50, 75]
+
+
+def test_a_cine_of_one_heartbeat_is_offered_but_not_chosen(desktop, dicom_database, tmp_path, patient):
+    times = 0.04 * np.arange(20)
+    write_acquisition(tmp_path / "scan", patient.cine(times, breathing(times), patient.plane("sagittal", 8.0)), "dicom")
+    assert [loadable.selected for loadable in offers(tmp_path / "scan")[1]] == [False]
+    check_log(desktop)

@@ -12,6 +12,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import slicer
 from DICOMLib import DICOMLoadable, DICOMPlugin
 
@@ -22,15 +23,17 @@ from motionmodel.scene.logic.tasks import InThread, Task, steps
 from motionmodel.translation import tr as _
 
 if TYPE_CHECKING:
+    from motionmodel.imaging import Series
     from motionmodel.io.lazy_series import LazySeries
     from motionmodel.io.overrides import Overrides
     from motionmodel.progress import Progress
 
 _IMAGES_CONFIDENCE = 1.01
-"""Above Slicer's scalar volumes (0.5), sequences (0.7, 0.85) and multi-volumes (1), and below its cardiac cines."""
+"""Above Slicer's scalar volumes (0.5), sequences (0.7, 0.85) and multi-volumes (1)."""
 _RT_CONFIDENCE = 0.6
 """Above a dose read as a plain image (0.5), and below SlicerRT (1), which keeps its objects where it is installed."""
 _OFFERED_CONFIDENCE = 0.1
+_SHORTEST_BREATH_S = 2.0
 _IMAGE_MODALITIES = ("MR", "CT", "US", "PT")
 _RT_MODALITIES = ("RTSTRUCT", "RTDOSE", "RTPLAN", "REG")
 
@@ -41,6 +44,7 @@ class _Acquisition:
 
     kind: str
     open: Callable[[str], Any]
+    confidence: float
     loadables: dict[str, Any] = field(default_factory=dict)
     outcome: Any = None
     waiting: set[str] = field(default_factory=set)
@@ -120,13 +124,11 @@ class MotionDicomPlugin(DICOMPlugin):
         def reading() -> Task:
             return (yield InThread("", partial(_acquisitions, paths)))
 
-        for uids, acquisition, lacks_spacing in self._runner.run(reading()) if paths else ():
+        for uids, acquisition in self._runner.run(reading()) if paths else ():
             for uid in uids if acquisition.kind in titles else ():
-                confidence = _OFFERED_CONFIDENCE if lacks_spacing else _IMAGES_CONFIDENCE
-                acquisition.loadables[uid] = self._loadable(
-                    files_of[uid], titles[acquisition.kind], confidence, acquisition
-                )
-                yield acquisition.loadables[uid]
+                loadable = self._loadable(files_of[uid], titles[acquisition.kind], acquisition.confidence, acquisition)
+                acquisition.loadables[uid] = loadable
+                yield loadable
 
     def _loading(self, loadable: Any, uids: str) -> Task:
         from motionmodel.io.lazy_series import overridden
@@ -172,8 +174,8 @@ class MotionDicomPlugin(DICOMPlugin):
             self._host.panel_of("MotionTrack").open_files(files)
 
 
-def _acquisitions(paths: Sequence[Path], progress: Progress) -> list[tuple[list[str], _Acquisition, bool]]:
-    """The UIDs of each acquisition, itself, and whether it lacks a pixel size. What we cannot read is left out."""
+def _acquisitions(paths: Sequence[Path], progress: Progress) -> list[tuple[list[str], _Acquisition]]:
+    """Each acquisition, after the UIDs of its series. What we cannot read is left out."""
     from motionmodel.io.dicom.series import DicomFolder
 
     found = []
@@ -186,6 +188,12 @@ def _acquisitions(paths: Sequence[Path], progress: Progress) -> list[tuple[list[
             outline = opener().outline()
         except InputError:
             continue
-        acquisition = _Acquisition(outline.kind, folder.named)
-        found.append((folder.members(name), acquisition, "spacing" in outline.source.missing))
+        found.append((folder.members(name), _Acquisition(outline.kind, folder.named, _confidence(outline))))
     return found
+
+
+def _confidence(outline: Series) -> float:
+    """A scan of one heartbeat, or one with no pixel size, is offered but left to Slicer."""
+    times_s = outline.times_s if outline.images[0].grid.is_slice else None
+    is_brief = times_s is not None and max(np.ptp(times_s[each]) for each in outline.positions) < _SHORTEST_BREATH_S
+    return _OFFERED_CONFIDENCE if is_brief or "spacing" in outline.source.missing else _IMAGES_CONFIDENCE

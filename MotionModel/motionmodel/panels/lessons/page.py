@@ -11,6 +11,8 @@ from motionmodel.lessons.lesson import Lesson, QuizAnswer, Slider, Switch
 from motionmodel.panels import controls
 from motionmodel.translation import tr as _
 
+_LAYOUT_MS = 150
+"""Time for new text to be given its place."""
 _ANSWER_STYLE = "color: #102030; background: {}; border-radius: 3px; padding: 6px"
 
 
@@ -42,6 +44,7 @@ class LessonPage:
 
     def __init__(self, kind: type[Lesson], on_changed: Callable[[], None], on_play: Callable[[], None]) -> None:
         self._kind, self._on_changed, self.asked = kind, on_changed, False
+        self._has_shown_readings = False
         self.played = next((c for c in kind.controls if isinstance(c, Slider) and c.per_second), None)
         self.editors = {control.name: _editor(control, on_changed) for control in kind.controls}
         self.play_button = controls.button(_("Play"), _("Let the patient breathe."), on_play, checkable=True)
@@ -112,6 +115,9 @@ class LessonPage:
 
     def show(self, showing: Showing) -> None:
         self._seen.show()
+        if showing.readings and not self._has_shown_readings:
+            self._has_shown_readings = True
+            self._scroller.start(_LAYOUT_MS)
         self.key.text = " &nbsp; ".join(
             f'<font color="{qt.QColor.fromRgbF(*colour).name()}">■</font>&nbsp;{escape(name).replace(" ", "&nbsp;")}'
             for name, colour in showing.key.items()
@@ -126,11 +132,12 @@ class LessonPage:
             verdict, colour = (_("Right. "), "#d5f0d5") if self.vote == answer.option else (_("No. "), "#ffe9b8")
         self.answer.styleSheet = _ANSWER_STYLE.format(colour)
         controls.show_text(self.answer, f"{verdict}{self._kind.options[answer.option]}.\n\n{answer.explanation}")
-        self._scroller.start(50)  # Once the answer has been given its place.
+        self._scroller.start(_LAYOUT_MS)
 
     def _scroll_to_answer(self) -> None:
+        """On a laptop, the figures and the answer appear below the panel's edge."""
         area = self.widget
         while area is not None and not area.inherits("QScrollArea"):
             area = area.parent()
         if area is not None:
-            area.ensureWidgetVisible(self.answer)
+            area.ensureWidgetVisible(self.answer_button if self.answer.isHidden() else self.answer, 0, 8)
