@@ -125,7 +125,9 @@ def offers(folder):
     database = slicer.dicomDatabase
     DICOMUtils.importDicom(str(folder), database)
     (study,) = database.studiesForPatient(database.patients()[0])
-    found, _ = DICOMUtils.getLoadablesFromFileLists([database.filesForSeries(s) for s in database.seriesForStudy(study)])
+    found, _ = DICOMUtils.getLoadablesFromFileLists(
+        [database.filesForSeries(s) for s in database.seriesForStudy(study)]
+    )
     DICOMUtils.selectHighestConfidenceLoadables(found)
     return found, next(loadables for plugin, loadables in found.items() if plugin.loadType == "MotionModel")
 
