@@ -6,14 +6,13 @@
 import argparse
 import os
 import platform
-import re
 import subprocess
 import sys
 from pathlib import Path
 
+from Testing.benchmarks.page import write
 from Testing.real_data import DATA
 
-PAGE = Path(__file__).parents[2] / "docs/figures.md"
 NAMES = sorted(path.stem.removeprefix("bench_") for path in Path(__file__).parent.glob("bench_*.py"))
 
 
@@ -28,12 +27,6 @@ def section(name):
             print(line, end="", flush=True)
             lines.append(line)
     return None if run.returncode else "".join(lines)
-
-
-def write(name, text):
-    page = PAGE.read_text(encoding="utf-8")
-    old = re.search(rf"\n## [^\n]*\(`{name}`\)\n.*?(?=\n## |\Z)", page, re.DOTALL)
-    PAGE.write_text(page.replace(old[0], text) if old else page + text, encoding="utf-8")
 
 
 parser = argparse.ArgumentParser(description=__doc__)

@@ -2,6 +2,7 @@
 
 import csv
 from functools import cache
+from itertools import product
 
 import numpy as np
 
@@ -86,4 +87,39 @@ def liver_runs():
                     Run(f"liver-mri/{name}, {way}", way, cine, model, marks, (), truth, False)
                     for way, model in (("pair", pair), ("volume", alone))
                 ]
+    return runs
+
+
+def _liver_subjects():
+    for subject in sorted((DATA / "liver-mri").glob("subject*")):
+        yield (
+            subject,
+            {name: mm.read_landmarks(subject / f"{name}.mrk.json") for name in ("exhale", "inhale1", "inhale2")},
+        )
+
+
+def liver_runs_from_inhale():
+    """The reference is one inhale, alone or paired with the exhale. The slice is of the other inhale, or the exhale."""
+    runs = []
+    for subject, marks in _liver_subjects():
+        inhale, exhale = (mm.read_series(subject / f"{name}.nrrd") for name in ("inhale1", "exhale"))
+        for way, given, shown in (("pair", [inhale, exhale], ["inhale2"]), ("volume", [inhale], ["inhale2", "exhale"])):
+            model = fitted_once(f"{subject.name}-real-from-inhale-{way}", given.copy)
+            for breath, plane in product(shown, ("sagittal", "coronal")):
+                cine, name = mm.read_series(subject / f"{breath}-{plane}.nrrd"), f"{subject.name} {breath} {plane}"
+                truth = marks[breath].points[None]
+                runs.append(
+                    Run(f"liver-mri/{name}, {way} from inhale", way, cine, model, marks["inhale1"], (), truth, False)
+                )
+    return runs
+
+
+def liver_slice_runs():
+    """No model: the exhale's central slice and then an inhale's."""
+    runs = []
+    for (subject, marks), breath, plane in product(_liver_subjects(), ("inhale1", "inhale2"), ("sagittal", "coronal")):
+        frames = [mm.read_volume(subject / f"{name}-{plane}.nrrd") for name in ("exhale", breath)]
+        truth = after_first(np.array([marks["exhale"].points, marks[breath].points]))
+        cine, name = mm.Series(frames, np.array([0.0, 2.0])), f"liver-mri/{subject.name} {breath} {plane}, none"
+        runs.append(Run(name, "none", cine, no_model, marks["exhale"], (), truth, True))
     return runs
