@@ -1,7 +1,7 @@
 """``python -m Testing.benchmarks.fit_radii [--write]`` sets the weights of the default method's 95% radius.
 
 It tracks every source of data once, and keeps what each row's error came from. The weights then minimise the pinball
-loss of the radius, with every source counting alike. Each source is also left out in turn, and its coverage under the
+loss of the radius, with a real source counting thrice. Each source is also left out in turn, and its coverage under the
 others' weights is printed. ``--write`` stores the weights in the package, and the table on the figures page.
 """
 
@@ -27,6 +27,7 @@ REAL_QUANTILE, SIMULATED_QUANTILE = 0.975, 0.96
 """Above 95%, since the defaults were chosen on these few subjects, and others have had larger errors."""
 START = radii.RadiusWeights(1.0, 0.1, 0.05, 0.003, 0.02, 3e-4, 1.0, 1e-3, 0.3, 0.5, 1.0, 0.02)
 """Rough guesses. ``turn`` is that of a patient who lies turned by a degree."""
+_MOST_ROWS = 4000
 _PULL = 0.0015
 """Towards ``START``, for each squared factor of e, so that a weight that the data hardly test stays sensible."""
 _LEAST = replace(radii.RadiusWeights(*[1e-6] * len(astuple(START))), own=0.3, turn=START.turn, match=0.3)
@@ -101,18 +102,22 @@ def _rows(name, runs):
         columns.append(sources[:, kept])
         errors.append(np.sqrt(np.maximum(error[kept] ** 2 - run.allowance_mm**2, 0)))
     quantile = SIMULATED_QUANTILE if name.startswith("simulated") else REAL_QUANTILE
-    return Rows(radii.ErrorSources(*np.hstack(columns)[..., None]), np.concatenate(errors), quantile)
+    columns, errors = np.hstack(columns), np.concatenate(errors)
+    some = np.random.default_rng(0).permutation(len(errors))[:_MOST_ROWS]
+    return Rows(radii.ErrorSources(*columns[:, some, None]), errors[some], quantile)
 
 
 def fitted(sources):
-    start = np.log(astuple(START))
+    start, shares = np.log(astuple(START)), [1 + 2 * (rows.quantile == REAL_QUANTILE) for rows in sources]
 
     def cost(logs):
         weights = radii.RadiusWeights(*np.exp(logs))
-        return np.mean([rows.loss(weights) for rows in sources]) + _PULL * np.sum((logs - start) ** 2)
+        return np.average([rows.loss(weights) for rows in sources], weights=shares) + _PULL * np.sum(
+            (logs - start) ** 2
+        )
 
     bounds = [(low, None) for low in np.log(astuple(_LEAST))]
-    found = minimize(cost, start, bounds=bounds, options={"eps": 0.02, "maxiter": 40})
+    found = minimize(cost, start, jac="3-point", bounds=bounds, options={"finite_diff_rel_step": 0.01, "maxiter": 40})
     return radii.RadiusWeights(*(float(f"{weight:.3g}") for weight in np.exp(found.x)))
 
 
@@ -122,8 +127,9 @@ def main():
     options, stored = parser.parse_args(), ["# Written by `python -m Testing.benchmarks.fit_radii --write`."]
     table = [
         "\n## The radius on each source of data, left out of its fit (`fit_radii`)\n",
-        "`python -m Testing.benchmarks.fit_radii` prints this. Simulated sources are the test bed's tuning seeds. With a",
-        "model, errors are in 3D, and without one in the plane. The thorax's and the lung's landmarks are allowed 1.5 mm.\n",
+        "`python -m Testing.benchmarks.fit_radii` prints this. Simulated sources are the test bed's tuning seeds.",
+        "With a model, errors are in 3D, and without one in the plane. The thorax's and the lung's landmarks are",
+        "allowed 1.5 mm.\n",
         "| Source | Model | Rows | Covered, left out | Covered, fitted | Mean radius |\n|---|---|---:|---:|---:|---:|",
     ]
     for way, sources in SOURCES.items():

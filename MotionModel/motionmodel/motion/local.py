@@ -97,10 +97,10 @@ ARRAYS = ("positions", "variances", "statuses", "outlines", "blind_spots", "plan
 def variance(blind_spots: np.ndarray, own: np.ndarray, distances: np.ndarray, residuals: np.ndarray) -> np.ndarray:
     """The expected squared error (..., n) in mm² of points that are inferred, ``distances`` from the planes.
 
-    ``blind_spots`` (..., 5) weigh the model's ``own`` variance; a floor; tissue beside the plane that moves otherwise;
-    a turn of the patient; and the squares of nearby ``residuals``, which show that the model is wrong there.
+    The ``blind_spots`` ([states,] 5) weigh the model's ``own`` variance; a floor; tissue beside the plane that moves
+    otherwise; a turn of the patient; and the squares of nearby ``residuals``, where the model is plainly wrong.
     """
-    gain, floor, beside, turn, nearby = np.moveaxis(blind_spots, -1, 0)[..., None]
+    gain, floor, beside, turn, nearby = blind_spots.T[..., None]
     unseen = 1 - np.exp(-distances / OFF_PLANE_MM)
     return gain * own + floor + beside * unseen + turn * distances**2 + nearby * residuals
 

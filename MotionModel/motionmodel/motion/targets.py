@@ -107,7 +107,7 @@ class Targets:
         for _ in range(_STEPS_FROM_REST if basis.lattices else _STEPS_FROM_PATH):
             modes = basis.modes_at(places)
             miss = places + basis.displacement(places, coefficients, modes) - self._points
-            places = places - np.einsum("snij,snj->sni", corrections, miss)
+            places = places - (corrections @ miss[..., None])[..., 0]
         return places, modes, coefficients, corrections
 
     def predicted(self, state: MotionState) -> tuple[np.ndarray, np.ndarray]:
