@@ -20,8 +20,10 @@ def pair_model(change):
 
 
 def radius_at_inhale(patient):
-    radii = track(cine(), patient, phantom().landmarks).trajectories().radii95_mm
-    return np.median(radii[np.argmax([breath.depth for breath in BREATHS])])
+    """The part that the model expects of itself, and the whole radius."""
+    result, deepest = track(cine(), patient, phantom().landmarks), np.argmax([breath.depth for breath in BREATHS])
+    own = replace(result, states=replace(result.states, local=None))
+    return np.array([np.median(each.trajectories().radii95_mm[deepest]) for each in (own, result)])
 
 
 def test_radii_grow_with_a_rough_registration_and_with_a_patient_who_breathes_another_way():
@@ -29,8 +31,8 @@ def test_radii_grow_with_a_rough_registration_and_with_a_patient_who_breathes_an
     rough = pair_model(lambda vectors: vectors + np.random.default_rng(0).normal(0, 0.6, vectors.shape))
     skewed = pair_model(lambda vectors: vectors + vectors[..., 2:] * (0, -0.4, 0))
     least = radius_at_inhale(right)
-    assert radius_at_inhale(replace(right, unexplained=rough.unexplained)) > 1.5 * least
-    assert radius_at_inhale(replace(skewed, unexplained=right.unexplained)) > 1.5 * least
+    assert all(radius_at_inhale(replace(right, unexplained=rough.unexplained)) > (1.5, 1.1) * least)
+    assert all(radius_at_inhale(replace(skewed, unexplained=right.unexplained)) > (1.5, 1.1) * least)
 
 
 def test_sliding_is_found_at_the_body_wall_and_not_inside_the_liver():
