@@ -222,9 +222,17 @@ class Probe:
         # The match is weighed against the fit of the whole, whose prior widens as the match clearly improves on it.
         scale = PATCH.redundancy_mm2 * _mismatch(peak.ncc) / view.template.pixels
         ii, jj, ij = peak.ii / scale, peak.jj / scale, peak.ij / scale  # The precision, per mm².
+        if not view.is_object:  # Coarse pixels alias texture, which then moves unlike its tissue.
+            floor = (PATCH.aliasing * max(self.target.plane.resolution_mm - PATCH.coarsest_mm, 0)) ** 2
+            determinant = ii * jj - ij * ij
+            loss = 1 + floor * (ii + jj) + floor**2 * determinant
+            ii, jj, ij = (ii + floor * determinant) / loss, (jj + floor * determinant) / loss, ij / loss
         i, j = peak.i - place[0], peak.j - place[1]
         improvement = max(1 - _mismatch(peak.ncc) / _mismatch(at_place), 0)
-        prior = 1 / (PATCH.prior_mm**2 + improvement**4 * (i * i + j * j) * self._pixel_mm**2)
+        usual_mm, power = (
+            (PATCH.prior_mm, PATCH.object_power) if view.is_object else (PATCH.texture_prior_mm, PATCH.texture_power)
+        )
+        prior = 1 / (usual_mm**2 + improvement**power * (i * i + j * j) * self._pixel_mm**2)
         determinant = (ii + prior) * (jj + prior) - ij * ij
         shift = (
             i - prior * ((jj + prior) * i - ij * j) / determinant,
@@ -232,7 +240,8 @@ class Probe:
         )
         least = (ii + jj) / 2 - math.hypot((ii - jj) / 2, ij)
         weight = _ramp(peak.ncc, PATCH.least_ncc, PATCH.good_ncc)
-        if weight < 1 or rivalled or least < PATCH.sharp_mm**-2 or not in_plane:
+        overruled_mm = math.dist(shift, (i, j)) * self._pixel_mm
+        if weight < 1 or rivalled or overruled_mm > 2 * PATCH.sharp_mm or least < PATCH.sharp_mm**-2 or not in_plane:
             return Observation(INFERRED, shift, weight * (not rivalled))
 
         through_mm = self._through_plane(image, peak, height_mm, inverted) if view.is_object and not clear else 0.0
@@ -242,7 +251,11 @@ class Probe:
             self._gains.append(peak.contrast / view.template.contrast)
         self._last, self._inverted = (peak.i, peak.j), inverted
         return Observation(
-            INFERRED if through_mm else MEASURED, shift, 1.0, (ii + jj) / (ii * jj - ij * ij), through_mm
+            INFERRED if through_mm else MEASURED,
+            shift,
+            1.0,
+            (ii + jj) / (ii * jj - ij * ij) + overruled_mm**2,
+            through_mm,
         )
 
     def _through_plane(self, image: np.ndarray, peak: Peak, height_mm: float, inverted: bool) -> float:

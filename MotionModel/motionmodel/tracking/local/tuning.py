@@ -39,9 +39,14 @@ class PatchTuning:
     visible_noises: float = 2.5  # The contrast at which a target should show.
     edge_noises: float = 2.0  # The step at which a landmark is taken to be in an object.
     least_object_mm: float = 4.5  # A smaller one can leave a slice in an ordinary breath.
+    least_object_pixels: float = 1.5
+    aliasing: float = 0.7  # The error of a match of texture, for each mm by which pixels are coarser than ours.
     object_share: float = 0.4  # Of a template's variance, for it to show an object.
     redundancy_mm2: float = 60.0  # The area that counts as one measurement.
     prior_mm: float = 0.7  # How far the fit of the whole is usually out, in the plane.
+    object_power: int = 4
+    texture_prior_mm: float = 0.3  # The same in texture, which that fit has used already.
+    texture_power: int = 10  # A prior widens to a match by this power of the share of the mismatch that it removes.
     sharp_mm: float = 1.2  # The deviation along its worst direction up to which a match counts as measured.
     depths_mm: tuple[float, ...] = (
         -6.0,

@@ -48,6 +48,7 @@ class WorkingPlane:
             (*size, 1), (self.pixel_mm, self.pixel_mm, plane.spacing[2]), plane.centre, plane.direction
         )
         self._level = Level(plane, self.grid, PATCH.blur_mm, PATCH.window_mm)
+        self.resolution_mm = float(plane.spacing[:2].max())
         self.blur_pixels = np.maximum(PATCH.blur_mm, 0.45 * plane.spacing[1::-1]) / self.pixel_mm
         self.shades, surround = Shades.of(pixels), find_surround(pixels, plane)
         self.surround = Volume(surround.distance_mm[None], plane) if surround else None
@@ -131,10 +132,11 @@ class TargetView:
             target.plane.surround and target.is_flat and not self.radius_mm
         ):  # The edge of an ultrasound cone never moves.
             window = window * (target.plane.surround.sample(points) > _SURROUND_MM)
-        core = ndimage.binary_erosion(inside) if self.radius_mm >= PATCH.least_object_mm and not is_large else None
+        resolved = self.radius_mm >= max(PATCH.least_object_mm, PATCH.least_object_pixels * target.plane.resolution_mm)
+        core = ndimage.binary_erosion(inside) if resolved and not is_large else None
         self.template = Template(patch, window, core) if not is_large and window.sum() > 8 else None
         self.is_object = False
-        if self.template and self.radius_mm >= PATCH.least_object_mm:
+        if self.template and resolved:
             (own, both), (_, other) = np.cov([patch.ravel(), inside.ravel()], aweights=window.ravel())
             self.is_object = bool(both**2 > PATCH.object_share * own * other)
 
