@@ -1,4 +1,4 @@
-"""ITVs, artefact flags and the speed of decisions"""
+"""ITVs, artefact flags, surrogates and the speed of decisions"""
 
 import time
 from dataclasses import replace
@@ -14,8 +14,12 @@ from motionmodel.clinical.target_motion import TargetMotion
 from motionmodel.io.images import read_series
 from motionmodel.methods.cine import track
 from motionmodel.modelling.fitting import fit
+from motionmodel.motion.provenance import BreathingTrace
+from motionmodel.motion.spans import hold_spans
 from motionmodel.phantom import Phantom, breathing, cycle
+from motionmodel.tracking.correspondence import follow_surrogate
 from Testing.benchmarks.rows import Row
+from Testing.clinical import rigid
 from Testing.clinical.cases import ball, covered, sine, true_itv
 from Testing.real_data import DATA
 
@@ -57,9 +61,45 @@ def _an_hour():
     motion = TargetMotion.from_trace(times, shifts + np.random.default_rng(0).normal(0, 0.5, shifts.shape), ball(15))
     gater = Gater(motion)
     yield Row("An hour at 4 Hz: first gate of every kind", _timed(lambda: [gater(Gate(k)) for k in WINDOWS])[1], "s")
-    slowest = max(_timed(lambda k=kind: gater(Gate(k, latency_ms=200)))[1] for kind in WINDOWS)
+    slowest = max(_timed(lambda k=kind: gater(Gate(k, on_latency_ms=300, off_latency_ms=100)))[1] for kind in WINDOWS)
     yield Row("An hour at 4 Hz: each further gate", 1000 * slowest, "ms", at_most=30)
     yield Row("An hour at 4 Hz: tracking's residual", _timed(lambda: margins.with_tracking(motion, 300))[1], "s")
+
+
+def _surrogates():
+    """A cine of a rigid scene follows each real internal trace for 40 s. Then only the real surrogate is known."""
+    found = []
+    for file in sorted((DATA / "traces" / "tumour").glob("*[0-9].txt")):
+        times, signal = np.loadtxt(file.with_stem(f"{file.stem}-surrogate")).T
+        true, seen = np.loadtxt(file)[: len(times), [1, 3, 2]], times < 40
+        true *= (0, 1, 1)  # The scene is imaged in one sagittal plane.
+        paths = track(rigid.cine(times[seen], true[seen]), rigid.model(), rois=[rigid.ball()]).trajectories()
+        ours = follow_surrogate(paths, BreathingTrace(times, signal))
+        terms = np.column_stack([np.ones(len(times)), signal, np.gradient(signal)])
+        regressed = terms @ np.linalg.lstsq(terms[seen], paths.positions[:, 0], rcond=None)[0]
+        errors, peer = (np.linalg.norm(each - true, axis=1)[~seen] for each in (ours.positions[:, 0], regressed))
+        found.append(
+            (errors.mean(), peer.mean(), np.mean(errors <= ours.radii95_mm[~seen, 0]), ours.radii95_mm[~seen].mean())
+        )
+    errors, peers, covered_shares, radii = np.transpose(found)
+    name = f"Surrogate after 40 s of cine, {len(found)} real pairs"
+    yield Row(f"{name}: regression on value and slope", peers.mean(), "mm")
+    yield Row(f"{name}: ours", errors.mean(), "mm", at_most=peers.mean())
+    yield Row(f"{name}: ours, of the regression's, at worst", 100 * (errors / peers).max(), "%")
+    yield Row(f"{name}: within the radius, at worst", 100 * covered_shares.min(), "%", at_least=90)
+    yield Row(f"{name}: mean radius", radii.mean(), "mm")
+
+
+def _holds():
+    """By their plots, many of centre A's patients hold their breath, and those of B and C breathe freely."""
+    held = {"A": [], "B and C": []}
+    for file in sorted((DATA / "trackrad" / "centroids").glob("*.csv")):
+        table = np.genfromtxt(file, delimiter=",", skip_header=1)
+        times, rows, columns = table[table[:, 3] > 0, :3].T
+        depths = TargetMotion.from_trace(times, np.column_stack([0 * times, columns, rows])).depths_mm
+        held["A" if file.name[0] == "A" else "B and C"].append(any(hold_spans(times, depths)))
+    for centre, found in held.items():
+        yield Row(f"trackrad, centre {centre}: traces with a hold", sum(found), f"of {len(found)}")
 
 
 def run():
@@ -68,4 +108,6 @@ def run():
     if DATA.is_dir():
         yield from _artefacts("thorax-4dct (6 mm slices)", read_series(DATA / "thorax-4dct").images)
         yield from _artefacts("lung-tumour-4dct", read_series(DATA / "lung-tumour-4dct" / "phases.seq.nrrd").images)
+        yield from _surrogates()
+        yield from _holds()
     yield from _an_hour()

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import SimpleITK as sitk
 from scipy.special import ndtr
 
 from motionmodel.clinical.commissioning import Tolerances, commission
@@ -83,3 +84,22 @@ def test_all_masks_go_into_one_sequence(cli, fractions, tmp_path):
     centres = [mask.grid.to_world(np.argwhere(mask.data == 1)[:, ::-1]).mean(axis=0) for mask in masks]
     np.testing.assert_allclose(masks.times_s, TIMES)
     np.testing.assert_allclose(centres, down(breath(TIMES)) + DAYS[2], atol=1)
+
+
+def test_a_trackrad_case_is_tracked_and_exported_with_no_options(cli, tmp_path):
+    case, depths = tmp_path / "A_001", breath(TIMES[:12], 10)
+    masks = [ball(shift, grid=rigid.PLANE).mask for shift in down(depths)]
+    for name, images in (
+        ("images/A_001_frames", rigid.cine(TIMES[:12], down(depths)).images),
+        ("targets/A_001_first_label", masks[:1]),
+    ):
+        file = sitk.GetImageFromArray(np.stack([image.data[0] for image in images], axis=-1))
+        file.SetSpacing((5, 2, 2))
+        (case / name).parent.mkdir(parents=True)
+        sitk.WriteImage(file, case / f"{name}.mha")
+    (case / "frame-rate.json").write_text("3.33")
+    cli("track", case, "--out", tmp_path / "result")
+    cli("export", tmp_path / "result", "--out", tmp_path / "out")
+    found = sitk.GetArrayFromImage(sitk.ReadImage(tmp_path / "out/images/mri-linac-series-targets/output.mha"))
+    true = np.stack([mask.data[0] for mask in masks], axis=-1)
+    assert 2 * (found & true).sum() / (found.sum() + true.sum()) > 0.9

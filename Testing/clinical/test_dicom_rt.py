@@ -4,6 +4,7 @@ import subprocess
 import numpy as np
 import pydicom
 import pytest
+import SimpleITK as sitk
 from hypothesis import given
 from hypothesis import strategies as st
 from pydicom.uid import RTStructureSetStorage
@@ -14,7 +15,7 @@ from motionmodel.errors import InputError
 from motionmodel.imaging import ForwardField, Grid, Roi, Series, Volume
 from motionmodel.io.annotations import read_rois
 from motionmodel.io.dicom.rt_series import find_volumes, referenced_volume
-from motionmodel.io.dicom.rt_writing import write_derived, write_registration, write_structures
+from motionmodel.io.dicom.rt_writing import write_derived, write_dose, write_registration, write_structures
 from motionmodel.io.dicom.writing import decimals
 from motionmodel.io.images import read_volume, write_field, write_volume
 from Testing.clinical.cases import ball, write_phases
@@ -46,6 +47,10 @@ def dice(first, second):
     return 2 * np.sum(first & second) / (first.sum() + second.sum())
 
 
+def ramp(points):
+    return 50 + (points - GRID.centre) @ (0.1, 0.2, -0.3)
+
+
 @pytest.fixture(scope="module")
 def study(tmp_path_factory):
     """Two phases, in which a blob moves by ``SHIFT``, and one of everything that we write."""
@@ -55,14 +60,29 @@ def study(tmp_path_factory):
     left_handed = Grid.centred((8, 8, 8), 10, GRID.centre, np.diag([1, -1, 1]))
     field = ForwardField((SHIFT + 0.02 * (left_handed.points() - GRID.centre)).astype(np.float32), left_handed)
     write_registration(folder / "reg.dcm", field, first, second, 11, "Reference to phase 1")
+    for name, plans in (("rd.dcm", ["1.2.3"]), ("unplanned.dcm", [])):
+        write_dose(folder.parent / name, Volume(ramp(left_handed.points()), left_handed), plans, first, 13, "Estimate")
     write_derived(folder.parent / "mip", images[1], first, 12, "MIP")
     return folder
 
 
+def test_a_dose_on_any_grid_is_read_in_its_place_by_simpleitk(study):
+    image = sitk.ReadImage(study.parent / "rd.dcm")
+    index = image.TransformPhysicalPointToIndex(GRID.centre + SHIFT)
+    gray = image[index] * float(image.GetMetaData("3004|000e"))  # It leaves the dose's scaling to its caller.
+    assert gray == pytest.approx(ramp(np.array(image.TransformIndexToPhysicalPoint(index))), abs=0.01)
+    assert pydicom.dcmread(study.parent / "rd.dcm").ReferencedRTPlanSequence[0].ReferencedSOPInstanceUID == "1.2.3"
+
+
 def test_dciodvfy_finds_no_error(study):
-    for file in (study / "rs.dcm", study / "reg.dcm", next((study.parent / "mip").iterdir())):
+    for file in (
+        *study.parent.glob("*.dcm"),
+        study / "rs.dcm",
+        study / "reg.dcm",
+        next((study.parent / "mip").iterdir()),
+    ):
         verdict = tool("dciodvfy", file)
-        assert any(kind in verdict for kind in ("RTStructureSet", "DeformableSpatialRegistration", "CTImage"))
+        assert any(kind in verdict for kind in ("RTStructureSet", "DeformableSpatialRegistration", "CTImage", "RTDose"))
         assert "Error" not in verdict
 
 

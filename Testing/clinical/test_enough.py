@@ -54,7 +54,7 @@ def test_volumes_that_run_one_way_are_not_taken_for_a_cycle():
     assert not Phases(with_phases([5, 4, 3, 2, 1, 0])).has_durations
 
 
-@pytest.mark.parametrize("numbers", [[4, 5, 6, 7, 8], [3, 5], [2, 3, 4, 5, 6]])
+@pytest.mark.parametrize("numbers", [[4, 5, 6, 7, 8], [3, 5], [2, 3, 4, 5, 6], [5, 6, 7, 8, 9]])
 def test_a_stored_model_of_part_of_a_cycle_is_refused(tmp_path, numbers):
     write_model(tmp_path / "model", with_phases(numbers, labelled=True))
     with pytest.raises(InputError, match="lacks its inhale"):

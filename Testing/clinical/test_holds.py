@@ -29,6 +29,14 @@ def test_holds_have_their_lengths_their_sag_and_their_margin():
     assert option.margins(margins.Recipe(0, 0, 1))[2] == pytest.approx(true, abs=0.15)
 
 
+def test_holds_are_not_counted_as_slow_deep_breaths():
+    breaths = TargetMotion.from_trace(TIMES, down(holding(TIMES, HOLDS))).breaths
+    assert (breaths.amplitude_mm, breaths.period_s, breaths.drift_mm_per_min[2]) == pytest.approx(
+        (10, 3.9, 0), abs=0.15
+    )
+    assert max(breaths.amplitude_variation_percent, breaths.period_variation_percent) < 5
+
+
 def test_one_hold_gives_no_margin_and_holds_at_exhale_are_not_mixed_in():
     holds = held(holding(TIMES, [(10, 40, 22.0), (60, 72, 0.0)]))
     assert [hold.kind for hold in holds.each] == ["inhale", "exhale"]

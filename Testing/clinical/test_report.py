@@ -1,4 +1,5 @@
 import csv
+import hashlib
 import re
 from dataclasses import replace
 from html.parser import HTMLParser
@@ -9,12 +10,13 @@ import pytest
 
 from motionmodel.imaging import Grid, Landmarks, Series, Source, Volume
 from motionmodel.io.annotations import read_rois, write_rois
-from motionmodel.io.dicom.rt_series import find_volumes
+from motionmodel.io.dicom.rt_dose import read_dose
+from motionmodel.io.dicom.rt_series import find_volumes, referenced_volume
 from motionmodel.io.dicom.rt_writing import write_structures
 from motionmodel.io.images import read_series, write_series
 from motionmodel.io.models import write_model
 from motionmodel.io.results import read_result, write_result
-from motionmodel.phantom import INHALE
+from motionmodel.phantom import INHALE, cycle
 from Testing.clinical import cases
 from Testing.clinical.cases import PHASES, ball, box_dose, patient, write_dose, write_plan
 
@@ -88,6 +90,26 @@ def test_a_4d_ct_with_its_rt_objects_gives_the_page_the_files_and_dicom(cli, fol
     assert sorted(path.stem[-1] for path in out.glob("dicom/registration*")) == ["0", "2", "4", "5"]
     offsets = pydicom.dcmread(out / "dicom" / "registration-phase0.dcm").DeformableRegistrationSequence[1]
     assert np.frombuffer(offsets.DeformableRegistrationGridSequence[0].VectorGridData, "<f4")[2::3].min() < -10
+    middle = {roi.name: roi for roi in read_rois(out / "dicom" / "structures-mid-position.dcm")}
+    assert list(middle) == ["GTV mid-position", "=Bowel$ mid-position", "PTV Mid-position"]
+    path = [patient().move(patient().tumour.centroid, breath) for breath in cycle(PHASES)]
+    mean = np.average(path, 0, (3, 0, 3, 2, 2, 2))
+    np.testing.assert_allclose(middle["GTV mid-position"].centroid, mean, atol=1)
+    np.testing.assert_allclose(
+        referenced_volume(out / "dicom" / "structures-mid-position.dcm").data,
+        read_series(out / "mid-position.nrrd")[0].data,
+    )
+    np.testing.assert_allclose(read_rois(out / "dicom" / "structures-phase0.dcm")[0].centroid, path[0], atol=1)
+    planned, edge = read_dose(folder / "rt" / "rd.dcm").dose, patient().tumour.centroid + np.array((0, 0, 6))
+    passed = [patient().move(edge, breath) for breath in cycle(PHASES)]
+    for name, place in (("", edge), ("-mid-position", np.average(passed, 0, (3, 0, 3, 2, 2, 2)))):
+        estimate = read_dose(out / "dicom" / f"dose-estimate{name}.dcm", folder / "rt" / "rp.dcm").dose
+        assert estimate.sample(place) == pytest.approx(
+            np.average(planned.sample(passed), 0, (3, 0, 3, 2, 2, 2)), abs=1.5
+        )
+    assert hashlib.sha256((folder / "rt" / "rd.dcm").read_bytes()).hexdigest() in page.text
+    assert page.text.index("Usual motion") < page.text.index("Warnings") < page.text.index("Signatures")
+    assert not re.search(r"20\d\d-?\d\d-?\d\d\b|How to treat", page.text)
     assert read_series(out / "dicom" / "mip").images[0].equals(read_series(out / "mip.nrrd").images[0])
 
 
@@ -109,6 +131,15 @@ def test_odd_names_stay_text_and_a_patient_is_named_only_when_asked(cli, tmp_pat
     assert all(text in page.text for text in (*ODD_LABELS, "<i>A. Name", "not PTV margins"))
     assert list(table(tmp_path / "files" / "motion.csv"))[1:3] == ["<script>", "'=1+1"]
     assert "no PTV" in said
+    assert "Motion's part" not in page.text
+    assert "Motion's part S–I (mm)" in table(tmp_path / "files" / "options.csv")["Option"]
+
+
+def test_uids_and_dates_are_printed_on_request(cli, folder, tmp_path):
+    given = ("--roi", folder / "rt" / "rs.dcm", "--drawn-on-phase", 0, "--organ", "=Bowel$", "--identify")
+    cli("report", folder / "model", *given, "--out", tmp_path / "report.html")
+    text, header = Page(tmp_path / "report.html").text, pydicom.dcmread(folder / "rt" / "rs.dcm")
+    assert all(fact in text for fact in (header.SOPInstanceUID, header.StudyInstanceUID, "20200102"))
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,6 @@ from collections.abc import Iterator
 import numpy as np
 
 from motionmodel.clinical.assessment import Assessment
-from motionmodel.clinical.holds import SHORTEST_S
 from motionmodel.clinical.sufficiency import require_most
 from motionmodel.errors import InputError
 from motionmodel.imaging import apply_affine
@@ -16,6 +15,7 @@ from motionmodel.io.pages import Cell, Table, sentences
 from motionmodel.motion import TrackedMotion
 from motionmodel.motion.breathing import BreathingStatistics, breathing_statistics, usual_extremes
 from motionmodel.motion.measured import AXIS_NAMES, Measured, measured_in, to_reference_space
+from motionmodel.motion.spans import SHORTEST_S
 
 _NO_FIGURES = "A row with no figures lies off the cine's plane, where motion is only assumed, or was mostly lost."
 
@@ -126,7 +126,16 @@ def typical(found: Assessment) -> Table | None:
         path = np.outer(100 * trace.levels / scanned, (0, 0, -1))
         own = breathing_statistics(trace.times_s, path, np.ones(len(path), bool))
         variations = own.amplitude_variation_percent, own.period_variation_percent
-        rows.append([name, np.ptp(trace.times_s), own.amplitude_mm, np.ptp(path[:, 2]), own.period_s, *variations])
+        rows.append(
+            [
+                name,
+                np.ptp(trace.times_s),
+                np.ptp(usual_extremes(-path[:, 2])),
+                np.ptp(path[:, 2]),
+                own.period_s,
+                *variations,
+            ]
+        )
     headings = [
         "Length (s)",
         "Usual breath (%)",

@@ -9,7 +9,7 @@ import numpy as np
 from motionmodel.clinical.target_motion import TargetMotion
 from motionmodel.errors import InputError
 from motionmodel.imaging.shapes import Shape, union
-from motionmodel.motion.breathing import runs_of, sample_edges
+from motionmodel.motion.spans import runs_of, sample_edges
 from motionmodel.progress import Progress, silent
 
 OUTSIDE_MM = 1.0

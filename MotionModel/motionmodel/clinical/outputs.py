@@ -100,9 +100,7 @@ def _write_beam_log(path: Path, found: Assessment, gate: Gate) -> None:
     except InputError:  # The report's flags say why.
         return
     motion = found.motion
-    in_hold = np.isin(
-        np.arange(len(times)), [n for hold in (found.holds.each if found.holds else ()) for n in hold.samples]
-    )
+    in_hold = found.holds.during_any if found.holds else np.zeros_like(motion.ok)
     states = np.column_stack([motion.ok, gate.admits(signal), gating.beam_on, in_hold]).astype(int).tolist()
     shifts = np.where(motion.ok[:, None], motion.measured.only(motion.shifts - gating.centre), np.nan)
     figures = np.column_stack([signal % 100 if gate.kind == "phase" else signal, shifts]).round(3) + 0.0

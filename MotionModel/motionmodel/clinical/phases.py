@@ -25,7 +25,7 @@ _VOLUME_CHANGE = 0.2
 _VOXELS_AT_ONCE = 2_000_000
 _BRACKETED_PERCENT = 26.0
 """An extreme is the breath's own if the phases on both sides of it are this near."""
-_NOMINAL_PERCENT = 10.0
+_NOMINAL_PERCENT = 5.0
 _LEAST_KEPT = 0.8
 
 
@@ -95,7 +95,7 @@ class Phases:
             return
         gaps = cycle.gaps(np.ones(len(self), bool), cycle.labels)
         for name, phase, nominal in (("inhale", cycle.levels.argmax(), 0), ("exhale", cycle.levels.argmin(), 50)):
-            is_named = abs((cycle.labels[phase] - nominal + 50) % 100 - 50) <= _NOMINAL_PERCENT
+            is_named = np.abs((cycle.labels - nominal + 50) % 100 - 50).min() <= _NOMINAL_PERCENT
             if gaps[:, phase].max() > _BRACKETED_PERCENT and not is_named:
                 held = ", ".join(f"{percent:g}" for percent in np.sort(cycle.labels))
                 raise InputError(

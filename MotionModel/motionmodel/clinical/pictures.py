@@ -18,7 +18,7 @@ from motionmodel.imaging.grid import PLANE_AXES
 from motionmodel.imaging.shapes import Shape
 from motionmodel.io.plots import WIDTH_INCHES, blank_figure, png
 from motionmodel.motion import TrackedMotion
-from motionmodel.motion.breathing import runs_of, sample_edges
+from motionmodel.motion.spans import runs_of, sample_edges
 
 _PIXELS = 240
 _AROUND_MM = 45.0
@@ -45,7 +45,7 @@ def _draw(
     low, high = np.percentile(reference.data.ravel()[:: 1 + reference.data.size // 100_000], (1, 99))
     low, high = (-900, 500) if low < -800 else (low, high)  # Hounsfield units: lung and soft tissue both show.
     axes.imshow(image.sample(points, outside=low), cmap="gray", vmin=low, vmax=high)
-    for shape, colour in shapes:
+    for shape, colour in reversed(shapes):  # The target goes on top.
         if (distances := shape.distance.sample(points)).min() < 0 < distances.max():
             axes.contour(distances, [0], colors=[colour], linewidths=1.0)
     axes.set_title(title, fontsize=8)
@@ -141,7 +141,7 @@ def trace(found: Assessment, gate: Gate) -> bytes:
         "Beam on": (beam_on, "#cfe8d5", 1.0),
         "Untrusted" if timed else "Excluded": (~motion.ok, "#f6b8b8", 1.0),
         "Breath-hold": (
-            np.isin(order, [n for hold in found.holds.each for n in hold.samples]) if found.holds else beam_on & False,
+            found.holds.during_any if found.holds else np.zeros_like(beam_on),
             "#17497f",
             0.04,
         ),

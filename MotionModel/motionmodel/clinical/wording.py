@@ -19,6 +19,7 @@ PLAN_UNSEEN = "The dose is taken to be of photons on your word alone, as its RTP
 
 _FEW_BREATHS = 10
 _FEW_HOLDS = 3
+_FEW_PHASES = 8
 _GAUSSIAN_UP_TO_MM = 10.0
 _OFTEN_OUTSIDE = 0.05
 _THICK_MM = 3.0
@@ -98,15 +99,23 @@ def _of_position(found: Assessment) -> Iterator[str]:
             moved = motion.exhale_shift - motion.phase_shifts[found.phases.cycle.levels.argmin()]
             if np.linalg.norm(moved) > _BASELINE_MM:
                 yield f"The target's baseline at exhale is shifted from that of the phases, by {shift(moved)}."
-    for left in found.escapes:
-        timed, name = left.motion.times_s is not None, left.planned.name
-        name = f"the planning ITV ({name})" if left.planned is found.planning_itv else name
-        if left.time_share > _OFTEN_OUTSIDE or (not timed and left.outside.any()):
-            share = "" if np.isnan(left.time_share) else f" for {left.time_share:.0%} of the time"
-            yield (
-                f"In the {found.recording if timed else 'phases'}, the target is outside {name}{share}, by up to "
-                f"{np.nanmax(left.distances_mm):.1f} mm {left.side}."
-            )
+
+
+def _of_escapes(found: Assessment) -> Iterator[str]:
+    for timed, where in ((True, found.recording), (False, "phases")):
+        parts = []
+        for left in found.escapes:
+            is_notable = left.time_share > _OFTEN_OUTSIDE if timed else left.outside.any()
+            if (left.motion.times_s is not None) == timed and is_notable:
+                name = (
+                    f"the planning ITV ({left.planned.name})"
+                    if left.planned is found.planning_itv
+                    else left.planned.name
+                )
+                share = "" if np.isnan(left.time_share) else f" for {left.time_share:.0%} of the time"
+                parts.append(f"outside {name}{share}, by up to {np.nanmax(left.distances_mm):.1f} mm {left.side}")
+        if parts:
+            yield f"In the {where}, the target is {'; '.join(parts)}."
 
 
 def _of_phases(found: Assessment, phases: Phases) -> Iterator[str]:
@@ -123,6 +132,8 @@ def _of_phases(found: Assessment, phases: Phases) -> Iterator[str]:
         and "durations" not in model.reference.source.missing
     ):
         yield "The volumes run one way only, as amplitude bins do. Check that they reach full inhale and full exhale."
+    elif cycle.percents is not None and cycle.labels is None and len(phases) < _FEW_PHASES:
+        yield f"The {len(phases)} phases have no percentages, and are taken as a whole cycle. Is any missing?"
     if flagged := [
         phases.label(n) for n in np.flatnonzero(phases.included).tolist() if (found.review or phases).flags(n)
     ]:
@@ -149,6 +160,8 @@ def _of_recording(found: Assessment, result: TrackedMotion, choices: Choices) ->
         yield f"The method '{result.method}' is your own. Its motion and radii are taken as measured, unchecked."
     if motion is None:
         return
+    if folded := [c.name for c in found.registration_checks if c.name.startswith("Frame") and c.near_jacobian[0] <= 0]:
+        yield f"The DVF folds near the target in {' and '.join(folded).lower()}. Look at its contour there."
     if result.is_from_trace:
         yield "Nothing was imaged: the target's motion is inferred from the trace, which cannot show a baseline shift."
     elif motion.inferred_share > 0.5:
@@ -177,7 +190,7 @@ def _of_figures(found: Assessment, motion: TargetMotion, choices: Choices) -> It
 
 def flags(found: Assessment, choices: Choices) -> list[str]:
     """What should be looked at before any figure is used, the gravest first."""
-    said = [*_of_position(found), *interventions(found), *found.left_out]
+    said = [*_of_position(found), *_of_escapes(found), *interventions(found), *found.left_out]
     said += _of_phases(found, found.phases) if found.phases else ()
     said += _of_recording(found, found.result, choices) if found.result else ()
     said += _of_figures(found, found.motion, choices) if found.motion else ()

@@ -11,8 +11,12 @@ import scipy  # Its signal and stats load slowly, and so only when first used.
 from motionmodel.motion.measured import to_reference_space
 from motionmodel.motion.model import PatientModel
 from motionmodel.motion.result import TrackedMotion
+from motionmodel.motion.spans import hold_spans
 
 _LEAST_BREATH_MM = 0.5
+_OVERSHOOT_S = 3.0
+_BREATH_BESIDE_HOLDS_MM = 4.0
+"""A hold can be many times as deep as a breath."""
 _MOST_EXHALES = 300
 _MOST_LOOPS = 60
 """Drift and hysteresis are medians, which so many breaths of a long recording settle."""
@@ -21,6 +25,8 @@ _MOST_LOOPS = 60
 @dataclass(frozen=True)
 class BreathingStatistics:
     """Of one target's trusted positions. A figure is None where the recording holds too few breaths for it.
+
+    A breath that was held counts only towards the range.
 
     Attributes:
         range_mm: (3,) the whole span along L, P and S, drift and deep breaths included.
@@ -51,19 +57,12 @@ def main_axis(positions: np.ndarray) -> np.ndarray:
     return axis if towards_inhale >= 0 else -axis
 
 
-def runs_of(where: np.ndarray) -> np.ndarray:
-    """(runs, 2) the first index of each run of True, and the one after its last."""
-    return np.flatnonzero(np.diff(where, prepend=False, append=False)).reshape(-1, 2)
+def turning_points(depths: np.ndarray, enough: float = np.inf) -> tuple[np.ndarray, np.ndarray]:
+    """The indices of the inhales of a signal that rises with inhaling, and of the exhales between them.
 
-
-def sample_edges(times_s: np.ndarray) -> np.ndarray:
-    """(samples + 1,) the times at which one sample gives way to the next."""
-    return np.concatenate([times_s[:1], (times_s[1:] + times_s[:-1]) / 2, times_s[-1:]])
-
-
-def turning_points(depths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The indices of the inhales of a signal that rises with inhaling, and of the exhales between them."""
-    inhales = scipy.signal.find_peaks(depths, prominence=0.25 * np.ptp(np.percentile(depths, (5, 95))))[0]
+    A breath spans a quarter of the signal's usual range, or ``enough``.
+    """
+    inhales = scipy.signal.find_peaks(depths, prominence=min(0.25 * np.ptp(np.percentile(depths, (5, 95))), enough))[0]
     exhales = [first + depths[first:last].argmin() for first, last in pairwise(inhales)]
     return inhales, np.array(exhales, int)
 
@@ -82,7 +81,14 @@ def breathing_statistics(times_s: np.ndarray, positions: np.ndarray, ok: np.ndar
     if len(times) < 2:
         return BreathingStatistics()
     span = np.ptp(places, axis=0)
-    inhales, exhales = turning_points(places @ main_axis(places))
+    depths = places @ main_axis(places)
+    holds = list(hold_spans(times, depths))
+    inhales, exhales = turning_points(depths, _BREATH_BESIDE_HOLDS_MM if holds else np.inf)
+    breaths = np.column_stack([inhales[:-1], exhales, inhales[1:]])
+    for start_s, stop_s, _ in holds:
+        # A hold often overshoots on its way in, so its peak can lie just outside it.
+        breaths = breaths[(times[breaths[:, 2]] < start_s - _OVERSHOOT_S) | (times[breaths[:, 0]] > stop_s)]
+    befores, exhales, afters = breaths.T
     if not len(exhales) or np.linalg.norm(span) < _LEAST_BREATH_MM:
         return BreathingStatistics(span)
 
@@ -93,7 +99,6 @@ def breathing_statistics(times_s: np.ndarray, positions: np.ndarray, ok: np.ndar
         drift, per_minute, places = rate * np.ptp(times), 60 * rate, places - np.outer(times, rate)
     axis = main_axis(places)
     depths, gaps = places @ axis, []
-    breaths = np.column_stack([inhales[:-1], exhales, inhales[1:]])
     for before, exhale, after in breaths[:: 1 + len(breaths) // _MOST_LOOPS]:
         halfway = (depths[exhale] + min(depths[before], depths[after])) / 2
         out, back = (
@@ -101,7 +106,7 @@ def breathing_statistics(times_s: np.ndarray, positions: np.ndarray, ok: np.ndar
             for way in (np.s_[before : exhale + 1], np.s_[exhale : after + 1])
         )
         gaps.append(out - back)
-    amplitudes, periods = np.linalg.norm(places[inhales[1:]] - places[exhales], axis=1), np.diff(times[inhales])
+    amplitudes, periods = np.linalg.norm(places[afters] - places[exhales], axis=1), times[afters] - times[befores]
     return BreathingStatistics(
         span,
         float(np.median(amplitudes)),

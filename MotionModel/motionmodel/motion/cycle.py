@@ -12,7 +12,8 @@ from motionmodel.motion.model import PatientModel
 
 _DETOUR = 1.15
 """One breath goes in once and out once. A path this much longer than that is out of order, and not merely noisy."""
-_ONE_WAY = 0.9
+_ONE_WAY = 0.8
+"""No step of a cycle of five or more phases spans this much of the breath."""
 _LONGEST_GAP_PERCENT = 35.0
 _COMPARED_NODES = 2000
 _MOST_IMPROVED = 40
@@ -51,7 +52,7 @@ class Cycle:
             return cls(order, levels, None, None, reordered)
         if labels is not None:
             return cls(order, levels, labels if count > 2 else None, labels, False)
-        if not reordered and steps.max() > _ONE_WAY:
+        if not reordered and steps.max() > (_ONE_WAY if count > 4 else 0.95):
             return cls(order, levels, None, None, False)
         places = np.argsort(order)
         return cls(order, levels, 100 * ((places - places[levels.argmax()]) / count % 1), None, reordered)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 import numpy as np
+import scipy
 
 from motionmodel.errors import InputError, give
 from motionmodel.imaging import Volume
@@ -13,6 +14,9 @@ from motionmodel.motion.model import PatientModel
 _POINTS = 40_000
 _TELLING_SHARE = 0.1
 _NEARER = 0.75
+_AS_WIDE = 0.85
+"""On the POPI 4D-CT, the phases that best mix into its average are spread as widely as all are. Those that mix into any
+one phase are at most half as wide, and into its mid-position image 0.7 as wide."""
 
 
 def projection_kind(model: PatientModel, image: Volume, phases: Sequence[Volume] = ()) -> str | None:
@@ -29,10 +33,15 @@ def projection_kind(model: PatientModel, image: Volume, phases: Sequence[Volume]
     stack = np.array([phase.sample(points) for phase in phases] or list(predicted))
     telling = np.argsort(-np.ptp(stack, axis=0))[: int(_TELLING_SHARE * len(points))]
     stack, values = stack[:, telling], image.sample(points[telling])
-    made = {"average": stack.mean(axis=0), "MIP": stack.max(axis=0), "MinIP": stack.min(axis=0)}
-    misses = {name: np.abs(own - values).mean() for name, own in made.items()}
-    nearest = min(misses, key=misses.__getitem__)
-    return nearest if misses[nearest] < _NEARER * np.abs(stack - values).mean(axis=1).min() else None
+    nearest = np.abs(stack - values).mean(axis=1).min()
+    for name, made in (("MIP", stack.max(axis=0)), ("MinIP", stack.min(axis=0))):
+        if np.abs(made - values).mean() < _NEARER * nearest:
+            return name
+    if np.abs(stack.mean(axis=0) - values).mean() >= nearest:
+        return None
+    # Anything smooth is near the average. Only a blur over the whole breath needs every depth to explain it.
+    mix, depths = scipy.optimize.nnls(stack.T.astype(float), values.astype(float))[0], model.prior.depth(model.phases)
+    return "average" if mix.any() and np.cov(depths, aweights=mix, ddof=0) > _AS_WIDE**2 * depths.var() else None
 
 
 def refuse_projection(name: object, model: PatientModel, image: Volume, phases: Sequence[Volume] = ()) -> None:

@@ -31,12 +31,14 @@ class ReportResult:
     Attributes:
         flags: What to look at before using a figure.
         lacks_recipe: Whether PTVs await set-up errors and fractions.
+        lacks_durations: Whether the mid-position, gates and dose await a trace that times the phases.
         headline: The main figures as text, under their captions.
     """
 
     target: str | None
     flags: tuple[str, ...]
     lacks_recipe: bool
+    lacks_durations: bool
     headline: dict[str, str]
 
 
@@ -92,4 +94,5 @@ def report(request: ReportRequest, progress: Progress = silent) -> ReportResult:
             write_files(folder, made, request.dicom, progress)
     motion = (made.first if isinstance(made, Course) else made.found).motion
     lacks_recipe = isinstance(made, Report) and bool(made.plans) and choices.recipe is None
-    return ReportResult(motion.name if motion else None, tuple(made.flags), lacks_recipe, made.headline)
+    untimed = bool(motion and not motion.has_durations)
+    return ReportResult(motion.name if motion else None, tuple(made.flags), lacks_recipe, untimed, made.headline)

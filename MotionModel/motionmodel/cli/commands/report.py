@@ -177,6 +177,8 @@ def command(
         say(f"{caption}: {figure}")
     for flag in result.flags:
         say(f"Note: {flag}")
+    if result.lacks_durations:
+        say("--scan-trace gives these volumes their durations.")
     if result.lacks_recipe:
         say("There is no PTV without --systematic, --random and --fractions.")
     about = f" on {result.target!r}" if result.target is not None else ""

@@ -13,8 +13,8 @@ from pydicom.uid import RTIonPlanStorage
 from motionmodel.errors import InputError, enable, give
 from motionmodel.imaging import Volume
 from motionmodel.io.dicom.frames import numbers, parsing_dicom, read_header, source_of, text
+from motionmodel.io.dicom.planes import slice_grid
 from motionmodel.io.dicom.rt_series import neighbours_with
-from motionmodel.io.dicom.stacks import slice_grid
 from motionmodel.io.image_files import image_format
 from motionmodel.io.lazy_series import checked_grid, interpolated
 from motionmodel.io.limits import MAX_IMAGE_VOXELS, MAX_IMAGES, check_limit, check_pixels, damaged, existing

@@ -155,7 +155,7 @@ def write_dose(path: Path, dose: Volume, plans: Sequence[str], source: DicomVolu
     if not np.allclose(dose.grid.direction, np.eye(3)):  # Planning systems take only axial planes.
         grid = Grid.around(dose.grid.corners, dose.grid.spacing.min())
         dose = Volume(dose.sample(grid.points(), outside=0.0), grid)
-    grid, scaling = dose.grid, decimals([max(float(dose.data.max()), 1e-6) / 4e9])[0]
+    grid, scaling = dose.grid, decimals([max(float(dose.data.max()), 1e-6) / 65_000])[0]
     dataset = _new_object(source, RTDoseStorage, "RTDOSE", number, comment)
     dataset.OperatorsName, dataset.SliceThickness, dataset.DoseComment = "", None, _short(comment)
     dataset.ImagePositionPatient, dataset.ImageOrientationPatient = decimals(grid.origin.round(6)), [1, 0, 0, 0, 1, 0]
@@ -164,7 +164,7 @@ def write_dose(path: Path, dose: Volume, plans: Sequence[str], source: DicomVolu
     dataset.FrameIncrementPointer = Tag("GridFrameOffsetVector")
     dataset.GridFrameOffsetVector = decimals((grid.spacing[2] * np.arange(grid.size[2])).round(6))
     dataset.SamplesPerPixel, dataset.PhotometricInterpretation = 1, "MONOCHROME2"
-    dataset.BitsAllocated, dataset.BitsStored, dataset.HighBit, dataset.PixelRepresentation = 32, 32, 31, 0
+    dataset.BitsAllocated, dataset.BitsStored, dataset.HighBit, dataset.PixelRepresentation = 16, 16, 15, 0
     dataset.DoseUnits, dataset.DoseType, dataset.DoseGridScaling = "GY", "PHYSICAL", scaling
     dataset.SpatialTransformOfDose, dataset.ReferencedSpatialRegistrationSequence = "NON_RIGID", []
     # Every standard term needs a plan to refer to. They are defined terms, to which one may add (PS3.3 C.8.8.3).
@@ -173,7 +173,7 @@ def write_dose(path: Path, dose: Volume, plans: Sequence[str], source: DicomVolu
         named = [_item(ReferencedSOPClassUID=RTPlanStorage, ReferencedSOPInstanceUID=uid) for uid in plans]
         dataset.ReferencedRTPlanSequence = named
     stored = np.rint(np.maximum(dose.data, 0).astype(np.float64) / float(scaling))
-    dataset.add_new("PixelData", "OW", stored.astype("<u4").tobytes())
+    dataset.add_new("PixelData", "OW", stored.astype("<u2").tobytes())
     save(dataset, path)
 
 
