@@ -38,7 +38,7 @@ def largest_outline(distance: np.ndarray, count: int) -> np.ndarray | None:
     return np.column_stack([np.interp(wanted, along, column) for column in loop.T])
 
 
-def outward(nodes: np.ndarray) -> np.ndarray:
+def _outward(nodes: np.ndarray) -> np.ndarray:
     """The unit normals (n, 2) of a loop whose area is positive."""
     ring = np.concatenate([nodes[-2:], nodes, nodes[:2]])
     along = 2 * (ring[3:-1] - ring[1:-3]) + ring[4:] - ring[:-4]
@@ -93,7 +93,7 @@ class EdgeModel:
 
         self._loops, self._per_mm = outline_loops, 1 / pixel_mm
         own = shades.log(
-            outline_loops.profiles(image, nodes, outward(nodes) / pixel_mm, -_INSIDE, _INSIDE + _OUTSIDE + 1)
+            outline_loops.profiles(image, nodes, _outward(nodes) / pixel_mm, -_INSIDE, _INSIDE + _OUTSIDE + 1)
         )
         own = ndimage.correlate1d(own - own.mean(axis=1, keepdims=True), [0.25, 0.5, 0.25], axis=0, mode="wrap")
         self.energy = float(np.mean(own**2)) + 1e-9
@@ -110,7 +110,7 @@ class EdgeModel:
     ) -> Snap:
         """Move ``nodes`` along their normals by the offsets o, up to ``reach_mm``, that minimise
         Σ mismatch(o) + ``pull`` o² + ``bend`` (o − o of the next node)²."""
-        steps = outward(nodes) * self._per_mm
+        steps = _outward(nodes) * self._per_mm
         seen = self._loops.profiles(image, nodes, steps, -_INSIDE - reach_mm, _INSIDE + _OUTSIDE + 1 + 2 * reach_mm)
         costs = self._loops.mismatches(shades.log(seen), self._wanted, self._penalties) / np.float32(self.energy)
         offsets = np.arange(-reach_mm, reach_mm + 1, dtype=np.float32)

@@ -17,7 +17,8 @@ from motionmodel.motion import MotionState, Targets
 from motionmodel.motion.local import LOST, OFF_PLANE_MM, PLANE_SLOTS, LocalMotion, TargetLayout
 from motionmodel.tracking.estimator import ByPlane, Matched
 from motionmodel.tracking.local import radii
-from motionmodel.tracking.local.probe import GlobalFit, Probe
+from motionmodel.tracking.local.observation import GlobalFit
+from motionmodel.tracking.local.probe import Probe
 from motionmodel.tracking.local.tuning import OUTLINE, PATCH
 from motionmodel.tracking.local.views import Drawing, TargetImage, WorkingPlane
 
@@ -122,7 +123,7 @@ class LocalMeasurement:
         return plane.grid.to_index(feet)[:, :2], heights
 
     def _observe(self, state: MotionState, matched: Matched, places: np.ndarray, slots: np.ndarray) -> np.ndarray:
-        """Update the residuals and fill the outlines' ``slots``. Gives statuses, variances and through-plane mm."""
+        """Update the residuals and fill the outlines' ``slots``. Gives statuses, variances and further errors."""
         plane, points = self._plane(matched, state.setup), self._layout.points
         if not len(places):
             return np.empty((3, 0))
@@ -144,9 +145,7 @@ class LocalMeasurement:
                 plane.probes, pixels.tolist(), held.tolist(), heights.tolist(), places, points, strict=True
             )
         ]
-        statuses, weights, variances, through = np.array(
-            [(s.status, s.weight, s.variance, s.through_mm) for s in seen]
-        ).T
+        statuses, weights, variances, unsure = np.array([(s.status, s.weight, s.variance, s.unsure_mm) for s in seen]).T
         shifts, donors = np.array([each.shift for each in seen]), self._sharing * weights
         borrowed = donors @ shifts / np.maximum(donors.sum(axis=1, keepdims=True), 1)
         # A target that this plane does not show keeps what another plane, or an earlier frame, found of it.
@@ -166,7 +165,7 @@ class LocalMeasurement:
                 gap = np.outer((nodes + back - residual - each.outline.origins) @ grid.normal, grid.normal)
                 slots[self._slots[number], 0] = each.outline.origins + gap - points[number]
                 slots[self._slots[number], 1] = nodes - places[number] - residual
-        return np.array([statuses, variances, through])
+        return np.array([statuses, variances, unsure])
 
     def _inhaled_mm(self, state: MotionState) -> float:
         if not self._model.is_3d:

@@ -52,7 +52,7 @@ class ErrorSources(NamedTuple):
         distances_mm: From the nearest plane.
         nearby, residuals: The squares of the local residuals around a target, and of its own.
         matches: The variance of a measured target's match.
-        through: The square of any motion through the plane that the match showed.
+        unsure: The square of any further error that the match pointed to.
     """
 
     voxel_mm: float
@@ -64,7 +64,7 @@ class ErrorSources(NamedTuple):
     nearby: np.ndarray
     residuals: np.ndarray
     matches: np.ndarray
-    through: np.ndarray
+    unsure: np.ndarray
 
 
 def blind_spots(weights: RadiusWeights, sources: ErrorSources) -> np.ndarray:
@@ -87,4 +87,4 @@ def target_variances(weights: RadiusWeights, spots: np.ndarray, sources: ErrorSo
     is_measured = sources.statuses == MEASURED
     inferred = variance(spots, sources.own, sources.distances_mm, sources.nearby * ~is_measured)
     measured = weights.measured * inferred + weights.match * sources.matches + weights.residual * sources.residuals
-    return np.where(is_measured, measured, inferred) + sources.through + _LOST_MM2 * (sources.statuses == LOST)
+    return np.where(is_measured, measured, inferred) + sources.unsure + _LOST_MM2 * (sources.statuses == LOST)

@@ -8,6 +8,23 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
+class MatchPrior:
+    """How far a kind of match is believed against the fit of the whole.
+
+    Attributes:
+        prior_mm: How far that fit is usually out, in the plane.
+        power: That prior widens to the match by this power of the share of the mismatch that the match removes.
+        aliasing: The match's error for each mm by which a frame's pixels are coarser than the working ones.
+        far_ncc: The least for a match far from that fit.
+    """
+
+    prior_mm: float
+    power: int
+    aliasing: float
+    far_ncc: float
+
+
+@dataclass(frozen=True)
 class PatchTuning:
     finest_mm: float = 1.3
     coarsest_mm: float = 2.0
@@ -21,8 +38,7 @@ class PatchTuning:
     beside_mm: float = 6.0  # The width over which a match in the plane stops saying where a target beside it is.
     shared_mm: float = 12.0  # The same for one target's residual and another target.
     least_ncc: float = 0.55
-    good_ncc: float = 0.7  # For a match to count as measured, and for a far one to be taken.
-    texture_ncc: float = 0.87  # The same for a far match of mere texture, which has many likenesses.
+    good_ncc: float = 0.7  # For a match to count as measured.
     lost_ncc: float = 0.45
     fall: float = 0.06  # Below the usual NCC, at which the search widens.
     least_mismatch: float = 0.02
@@ -35,18 +51,16 @@ class PatchTuning:
     good_share: float = 0.55
     better_share: float = 0.05  # Over the plain peak's.
     clear_share: float = 0.12  # Over any other, for a far peak.
+    rival: float = 0.5  # The error that a better match which was passed over adds, as a share of its distance.
     least_contrast: float = 0.45  # Of the usual.
     visible_noises: float = 2.5  # The contrast at which a target should show.
     edge_noises: float = 2.0  # The step at which a landmark is taken to be in an object.
     least_object_mm: float = 4.5  # A smaller one can leave a slice in an ordinary breath.
     least_object_pixels: float = 1.5
-    aliasing: float = 0.7  # The error of a match of texture, for each mm by which pixels are coarser than ours.
     object_share: float = 0.4  # Of a template's variance, for it to show an object.
     redundancy_mm2: float = 60.0  # The area that counts as one measurement.
-    prior_mm: float = 0.7  # How far the fit of the whole is usually out, in the plane.
-    object_power: int = 4
-    texture_prior_mm: float = 0.3  # The same in texture, which that fit has used already.
-    texture_power: int = 10  # A prior widens to a match by this power of the share of the mismatch that it removes.
+    objects: MatchPrior = MatchPrior(0.5, 4, 0.6, 0.7)
+    texture: MatchPrior = MatchPrior(0.3, 10, 0.7, 0.87)  # The fit has used it already, and it has many likenesses.
     sharp_mm: float = 1.2  # The deviation along its worst direction up to which a match counts as measured.
     depths_mm: tuple[float, ...] = (
         -6.0,
@@ -77,6 +91,7 @@ class OutlineTuning:
     lesion_bend: float = 0.015
     least_gain: float = 0.3  # The fall in mismatch, over what is left, at which a lesion's shape begins to change.
     full_gain: float = 0.9
+    least_change_pixels: float = 0.2  # RMS, below which a change of shape is partly the pixels' own doing.
     good: float = 0.6
     bad: float = 0.95
 
