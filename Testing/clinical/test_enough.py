@@ -1,6 +1,7 @@
 """No figure comes from too little, or from a contour of the wrong kind."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -16,11 +17,14 @@ from motionmodel.clinical.report import Report
 from motionmodel.clinical.sufficiency import require_extremes, require_most
 from motionmodel.clinical.wording import flags
 from motionmodel.errors import InputError
-from motionmodel.imaging import Landmarks, Volume
+from motionmodel.imaging import Landmarks, Source, Volume
 from motionmodel.io.dicom.rt_dose import PlannedDose
+from motionmodel.io.images import read_series, write_series
 from motionmodel.io.models import read_model, write_model
 from motionmodel.motion.projections import projection_kind
 from motionmodel.motion.provenance import BreathingTrace
+from motionmodel.reconstruction.sorting import Sorting, Volumes
+from motionmodel.reconstruction.stacking import as_image
 from motionmodel.workflows.propagation import AnnotationMapper
 from Testing.clinical import cases, rigid
 from Testing.clinical.rigid import CYCLE, ball, breath, down
@@ -48,6 +52,23 @@ def test_amplitude_bins_take_their_time_from_a_trace():
     trace = BreathingTrace(TIMES, 0.3 * breath(TIMES) - 40)
     motion = Assessment(Case(rigid.amplitude_bins(), landmarks=CENTRE, scan_trace=trace)).target
     assert (-motion.mean_shift()[2], motion.deviation()[2]) == pytest.approx((7.5, breath(TIMES).std()), abs=0.35)
+
+
+def test_amplitude_bins_that_stop_halfway_in_are_refused():
+    binned = rigid.amplitude_bins()
+    half = replace(binned, phases=binned.phases[[0, 1, 2, 7]], phases_percent=np.array([50, 62.5, 75, 37.5]))
+    with pytest.raises(InputError, match="lacks its inhale"):
+        Assessment(Case(half, landmarks=CENTRE))
+
+
+def test_synthetic_slices_and_amplitude_bins_reach_the_report_from_a_reconstruction(tmp_path):
+    slab = SimpleNamespace(stacked=lambda _: rigid.model().reference.data, grid=rigid.BOX, source=Source())
+    sorting = Sorting(np.zeros((2, 3), int), np.eye(2, 3))
+    write_series(tmp_path / "4d.seq.nrrd", as_image(slab, [[], []], sorting, Volumes("amplitude", 2)))
+    write_model(tmp_path / "model", replace(rigid.model(), reference=read_series(tmp_path / "4d.seq.nrrd")[0]))
+    found = Assessment(Case(read_model(tmp_path / "model"), landmarks=CENTRE))
+    assert not found.target.has_durations
+    assert any("never acquired" in flag for flag in flags(found, Choices()))
 
 
 def test_volumes_that_run_one_way_are_not_taken_for_a_cycle():

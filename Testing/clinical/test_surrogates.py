@@ -110,7 +110,7 @@ def test_a_surrogate_carries_the_target_on_after_the_cine_with_its_hysteresis(cl
     summary = json.loads((tmp_path / "result" / "summary.json").read_text())["surrogate"]["GTV"]
     assert summary["lag_ms"] == pytest.approx(270, abs=30)
     cli("report", tmp_path / "result", "--out", tmp_path / "r.html", "--export", tmp_path / "f")
-    assert rows(tmp_path / "f" / "surrogate.csv")["GTV"]["Correlation"] == pytest.approx(
+    assert rows(tmp_path / "f" / "correspondence.csv")["GTV"]["Correlation"] == pytest.approx(
         summary["correlation"], abs=0.01
     )
 

@@ -43,7 +43,7 @@ class Report:
             "motion": motion,
             "drift": drift,
             "typical": breathing_tables.typical(found),
-            "surrogate": breathing_tables.surrogate(found),
+            "correspondence": breathing_tables.surrogate(found),
             "holds": tables.holds(found),
             "volumes": tables.volumes(found),
             "outside": tables.escape(found),

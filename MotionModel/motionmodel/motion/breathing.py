@@ -106,7 +106,10 @@ def breathing_statistics(times_s: np.ndarray, positions: np.ndarray, ok: np.ndar
             for way in (np.s_[before : exhale + 1], np.s_[exhale : after + 1])
         )
         gaps.append(out - back)
-    amplitudes, periods = np.linalg.norm(places[afters] - places[exhales], axis=1), times[afters] - times[befores]
+    amplitudes, periods = (
+        np.linalg.norm(places[afters] - places[exhales], axis=1),
+        _peak_times(times, depths, afters) - _peak_times(times, depths, befores),
+    )
     return BreathingStatistics(
         span,
         float(np.median(amplitudes)),
@@ -116,6 +119,13 @@ def breathing_statistics(times_s: np.ndarray, positions: np.ndarray, ok: np.ndar
         per_minute,
         *(float(100 * each.std(ddof=1) / each.mean()) if len(each) > 2 else None for each in (amplitudes, periods)),
     )
+
+
+def _peak_times(times_s: np.ndarray, depths: np.ndarray, peaks: np.ndarray) -> np.ndarray:
+    """Where the slope passes through 0 between the samples on either side of each peak."""
+    rise, fall = np.maximum(depths[peaks] - depths[[peaks - 1, peaks + 1]], 1e-9)
+    before, after = (times_s[peaks] + times_s[[peaks - 1, peaks + 1]]) / 2
+    return before + (after - before) * rise / (rise + fall)
 
 
 def _crossing(places: np.ndarray, depths: np.ndarray, depth: float) -> np.ndarray:

@@ -49,7 +49,7 @@ class Cycle:
         if reordered := bool(steps.sum() > 2 * _DETOUR):
             order, labels = _shortest_tour(model, levels), None
         if "durations" in model.reference.source.missing:
-            return cls(order, levels, None, None, reordered)
+            return cls(order, levels, None, labels, reordered)
         if labels is not None:
             return cls(order, levels, labels if count > 2 else None, labels, False)
         if not reordered and steps.max() > (_ONE_WAY if count > 4 else 0.95):
