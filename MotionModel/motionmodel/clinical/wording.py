@@ -164,7 +164,7 @@ def _of_recording(found: Assessment, result: TrackedMotion, choices: Choices) ->
         yield f"The DVF folds near the target in {' and '.join(folded).lower()}. Look at its contour there."
     if result.is_from_trace:
         yield "Nothing was imaged: the target's motion is inferred from the trace, which cannot show a baseline shift."
-    elif motion.inferred_share > 0.5:
+    elif result.states.local and motion.inferred_share > 0.5:  # Other methods give no verdict on a target.
         yield f"The target was not seen in {motion.inferred_share:.0%} of the frames, and follows its surroundings."
     if (ratio := found.breath_against_scan) is not None and abs(ratio - 1) > _UNLIKE_SCAN:
         yield f"The 4D scan was not typical: the usual breath here is {ratio:.0%} of that in the scan."
