@@ -125,7 +125,11 @@ def test_exported_volume_fields_and_mask_agree_with_the_truth(study, cli, tmp_pa
     given = ["--model", study / "true", "--roi", study / "exhale.seg.nrrd"]
     cli("track", study / "cine.seq.nrrd", *given, "--out", tmp_path / "result")
     cli("export", tmp_path / "result", "--out", tmp_path / "out")
-    stem, breath = tmp_path / "out" / f"frame{DEEPEST:05}", BREATHS[DEEPEST]
+    inhaled = max(
+        int(file.name[5:10]) for file in (tmp_path / "out").glob("frame*") if BREATHS[int(file.name[5:10])].depth > 0.5
+    )
+    stem, breath = tmp_path / "out" / f"frame{inhaled:05}", BREATHS[inhaled]
+    assert breath.depth == pytest.approx(BREATHS[DEEPEST].depth, abs=0.02)
     centre = phantom().tumour.centroid
     moved = phantom().move(centre, breath)
     for name, start, end in (("from-reference", centre, moved), ("to-reference", moved, centre)):
@@ -139,8 +143,8 @@ def test_exported_volume_fields_and_mask_agree_with_the_truth(study, cli, tmp_pa
     said = cli("export", tmp_path / "result", "--what", "trackrad,slicertrack", "--out", tmp_path / "other")
     assert said.startswith(f"Exported {FRAMES} frame(s). Motion")
     shifts = np.loadtxt(tmp_path / "other/Transforms.csv", delimiter=",", skiprows=1)
-    np.testing.assert_allclose(shifts[DEEPEST], moved - centre, atol=1)
-    labels = read_volume(next((tmp_path / "other").rglob("*.mha"))).data[..., DEEPEST]
+    np.testing.assert_allclose(shifts[inhaled], moved - centre, atol=1)
+    labels = read_volume(next((tmp_path / "other").rglob("*.mha"))).data[..., inhaled]
     np.testing.assert_allclose(Roi("", Volume(labels[None], cine().grids[0])).centroid[1:], moved[1:], atol=1.5)
     assert "0 to 9" in cli("export", tmp_path / "result", "--frames", "3-12", "--out", tmp_path / "no", status=2)
 

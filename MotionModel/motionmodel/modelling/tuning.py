@@ -46,7 +46,7 @@ class BasisTuning:
     least_error_scale: float = 0.45
     least_error_scale_voxels: float = 2.0
     least_motion_mm: float = 1.0
-    least_likeness: float = 0.5  # Measured: registered volumes of one person score above 0.8, and of two about 0.4.
+    least_likeness: float = 0.67  # Measured: registered volumes of one person score above 0.8, and of two up to 0.58.
 
 
 BASIS = BasisTuning()
