@@ -1,12 +1,24 @@
 """Slicer's entry to the Motion Track module. The panel is in motionmodel.panels.track."""
 
+from typing import Any
+
+import qt
+import slicer
 from slicer.ScriptedLoadableModule import ScriptedLoadableModuleTest
 
 from motionmodel.panels import entry
+from motionmodel.scene.display import layouts
 
 
 class MotionTrack(entry.MainEntry):
-    pass
+    def __init__(self, parent: Any) -> None:
+        entry.MainEntry.__init__(self, parent)
+        # A reopened scene or a script can take the views, and only leaving the module gives them back.
+        layouts.taken[:] = [lambda: qt.QTimer.singleShot(0, self._come_forward)]
+
+    def _come_forward(self) -> None:
+        if slicer.util.mainWindow() and layouts.is_ours() and slicer.util.selectedModule() != self.moduleName:
+            slicer.util.selectModule(self.moduleName)
 
 
 class MotionTrackWidget(entry.EntryWidget):

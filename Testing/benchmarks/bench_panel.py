@@ -88,7 +88,7 @@ def _jobs(application, window, panel):
     started = time.perf_counter()
     _turns_ms(application, lambda: not panel.tasks.running)
     window.settle()
-    yield Row("Then opening six views and drawing them for the first time", time.perf_counter() - started, "s")
+    yield Row("Then drawing the views for the first time, and assessing the motion", time.perf_counter() - started, "s")
 
 
 def _warm_track(application, panel):
@@ -96,18 +96,19 @@ def _warm_track(application, panel):
     from motionmodel import fit, track
     from motionmodel.scene.inputs import take_snapshot
 
-    given = take_snapshot(panel.session.settings)
+    given, study = take_snapshot(panel.session.settings), panel.session.study
 
     def in_python():
-        track(given.cine, fit(given.volumes))
+        track(given.cine, fit(given.volumes), study.result.landmarks, study.result.rois)
 
     def in_panel():
         panel.logic.models.forget()
         panel.track()
-        _turns_ms(application, lambda: not panel.tasks.running)
+        _turns_ms(application, lambda: panel.tasks.stage.text.startswith("Assessing") or not panel.tasks.running)
 
     in_python()
     panel_s, python_s = (timeit.timeit(call, number=1) for call in (in_panel, in_python))
+    panel.tasks.wait()
     yield Row("Track on the sample patient, after the first job, until the views show it", panel_s, "s")
     yield Row("That, against `fit` and `track` in Python", panel_s / python_s, "times", at_most=1.3)
 
@@ -130,6 +131,7 @@ def _playback(application, window, session):
         application.sendPostedEvents()
 
     ours = browser_of(session.settings.cine)
+    session.choose(layers=["volume", "target", "contours", "landmarks", "glyphs", "trails"])
     # It counts as playing, but is too slow for the timer to step it.
     ours.SetPlaybackRateFps(0.001)
     ours.SetPlaybackItemSkippingEnabled(False)
@@ -144,7 +146,7 @@ def _playback(application, window, session):
             ours.SetPlaybackActive(False)
             window.application.advance_playback()  # So that Slicer notes the stop.
         ours_s, bare_s = np.median(seconds, axis=0)
-        yield Row(f"Playback of six views with every layer and the {name} map", 1 / ours_s, "frames/s")
+        yield Row(f"Playback of the overview with every layer and the {name} map", 1 / ours_s, "frames/s")
         yield Row("The bare scene", 1 / bare_s, "frames/s")
         yield Row("Playback as a share of that", 100 * bare_s / ours_s, "%", at_least=90)
 

@@ -7,7 +7,9 @@ import pytest
 import slicer
 import slicer.util
 
-from motionmodel.scene.display import views
+from motionmodel.io.results import read_result
+from motionmodel.panels import dialogs
+from motionmodel.scene.display import layouts
 from Testing.live import rig
 from Testing.scene import studies
 
@@ -24,12 +26,16 @@ def drawn(tab):
     return [slicer.util.arrayFromModelPoints(model) * studies.RAS for model in models]
 
 
-def test_a_tracked_patient_is_served_rehearsed_and_shown_until_the_scene_closes(window, panel, wait_until):
+def test_a_tracked_patient_is_served_rehearsed_and_shown_until_the_scene_closes(
+    window, panel, wait_until, tmp_path, monkeypatch
+):
     tab = panel.tabs["Live"]
     studies.shown()
-    layout = views.layout_node().GetViewArrangement()
+    layout = layouts.layout_node().GetViewArrangement()
     panel.turn_to("Live")
     tab.port.value, tab.latency.value = 0, 100
+    monkeypatch.setattr(dialogs, "ask_folder", lambda *_: tmp_path / "recording")
+    tab.record.click()
     tab.serve_button.click()
     wait_until(lambda: "waiting for a frame" in tab.status.text or window.host.errors)
     worker = tab.server.worker.pid
@@ -43,14 +49,15 @@ def test_a_tracked_patient_is_served_rehearsed_and_shown_until_the_scene_closes(
     assert np.linalg.norm(answer.positions[0] - studies.truth(studies.patient().landmarks.points[0], frame)) < 5
     assert not studies.node("Landmarks (moving)").GetDisplayVisibility()
 
-    panel.turn_to("Review")
-    assert views.layout_node().GetViewArrangement() == layout
+    panel.turn_to("Motion")
+    assert layouts.layout_node().GetViewArrangement() == layout
     assert studies.node("Landmarks (moving)").GetDisplayVisibility()
     assert tab.server.running
 
     window.application.close_scene()
     with pytest.raises(ProcessLookupError):
         os.kill(worker, 0)
+    assert tab.status.text == f"Recorded {len(read_result(tmp_path / 'recording'))} frames in recording."
     assert (list(Path(slicer.app.temporaryPath).glob("tmp*")), window.host.errors) == ([], [])
 
 
@@ -73,10 +80,11 @@ def test_a_watched_server_is_drawn_where_the_target_is_and_not_at_all_when_inval
         seen = studies.drawn_values(window.application.views["Live1"], points)
         assert np.corrcoef(seen, image.sample(points))[0, 1] > 0.9
 
+        assert tab.table.rows[2][5] in ("measured", "inferred")
         wait_until(lambda: "gone silent" in tab.status.text)
         (border,) = drawn(tab)
         assert np.ptp(border, axis=0) == pytest.approx(np.ptp(image.grid.corners, axis=0), abs=0.01)
-        assert tab.table.rows[2][1:] == ["–"] * 4
+        assert tab.table.rows[2][1:] == [*["–"] * 4, ""]
     wait_until(lambda: "ended" in tab.status.text)
     assert tab.watch_button.enabled
     assert not tab.view.figure_views.is_shown

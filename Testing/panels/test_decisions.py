@@ -7,17 +7,14 @@ import slicer.util
 from pydicom.uid import RTIonPlanStorage
 
 from motionmodel.clinical.case import Choices
-from motionmodel.imaging import Grid, Roi, Series, Volume
-from motionmodel.io.dicom.rt_series import find_volumes
-from motionmodel.io.dicom.rt_writing import write_structures
 from motionmodel.panels import dialogs
-from motionmodel.panels.track.opening import open_paths
 from motionmodel.scene import sample
 from motionmodel.scene.annotations import marks
+from motionmodel.scene.annotations.phase_edits import keep_edit
 from motionmodel.scene.inputs import take_snapshot
 from motionmodel.scene.nodes.image_refs import places_of
-from motionmodel.scene.nodes.images import add_volume, frame_of
-from Testing.clinical.cases import ball, box_dose, write_dose, write_phases, write_plan
+from motionmodel.scene.nodes.images import add_volume, frame_of, go_to_frame
+from Testing.clinical.cases import ball, box_dose, write_dose, write_plan
 from Testing.scene import studies
 from Testing.scene.studies import EXHALE_PHASE, INHALE_PHASE, node, patient
 
@@ -31,19 +28,18 @@ def panel(window):
 
 
 def finish(window, panel):
-    panel.tasks.wait()
+    """Each job can call for the next."""
+    for _ in range(3):
+        window.settle()
+        panel.tasks.wait()
     window.settle()
 
 
-def assessed(window, panel, page):
-    panel.turn_to("Decide")
-    tab = panel.tabs["Decide"]
-    tab.assess_button.click()
+def assessed(window, panel, key):
+    panel.turn_to(key)
     finish(window, panel)
     assert window.host.errors == []
-    tab.turn_to(page)
-    window.settle()
-    return tab, tab.pages[page]
+    return panel.logic.assessor, panel.tabs[key]
 
 
 def figures(shown):
@@ -60,10 +56,10 @@ def test_sliders_update_the_gate_and_set_up_errors_give_ptvs(window, panel, tmp_
     marks.add_segment(
         work.settings.segmentation, ball(8, patient().tumour.centroid - np.array((0, 0, 28)), "Bowel"), exhale
     )
-    panel.tabs["Decide"].chosen.organs = ["Bowel"]
+    panel.logic.assessor.chosen.organs = ["Bowel"]
     tab, gate = assessed(window, panel, "Gate")
 
-    gate.sliders["latency_ms"].value = 0
+    gate.sliders["on_latency_ms"].value = gate.sliders["off_latency_ms"].value = 0
     gate.ends[1].value = 100
     window.settle()
     assert gate.duty.text == "100%"
@@ -73,15 +69,16 @@ def test_sliders_update_the_gate_and_set_up_errors_give_ptvs(window, panel, tmp_
     window.settle()
     prompt = float(gate.residual.text.split()[-2])
     assert prompt < 0.4 * np.ptp(true_depths())
-    assert 2 < gate.plot.beam.GetNumberOfRows() < len(patient().cine)
-    gate.sliders["latency_ms"].value = 500
+    bars = slicer.util.arrayFromTableColumn(work.playback.plot.stretches["beam"], "time").reshape(-1, 3)
+    assert f"{np.ptp(bars, axis=1).sum() / 4.8:.0%}" == gate.duty.text
+    gate.sliders["off_latency_ms"].value = 500
     window.settle()
     assert float(gate.residual.text.split()[-2]) > prompt + 1
 
-    tab.turn_to("Margins")
+    panel.turn_to("Margins")
     window.settle()
-    margins = tab.pages["Margins"]
-    assert "not PTV margins" in margins.figures.note.text
+    margins = panel.tabs["Margins"]
+    assert not any("argin" in heading for heading in margins.figures.table.headings)
     assert node("PTV Gating") is None
     for box in margins.errors["systematic_mm"]:
         box.value = 2
@@ -93,18 +90,18 @@ def test_sliders_update_the_gate_and_set_up_errors_give_ptvs(window, panel, tmp_
     margins.keep_button.click()
     assert "PTV Tracking" in [segment.name for segment in marks.read_segments(node("Motion structures"))]
 
-    tab.turn_to("Report")
-    tab.start(tab.pages["Report"].write(page=tmp_path / "report.html"))
+    panel.turn_to("Report")
+    panel.tasks.start(panel.tabs["Report"].write(page=tmp_path / "report.html"))
     finish(window, panel)
     page = (tmp_path / "report.html").read_text()
     assert "500 ms" in page
     assert "Phantom" not in page  # The nodes' names may be a patient's.
-    panel.turn_to("Review")
+    panel.turn_to("Motion")
     assert node("PTV ITV cine") is None
     assert window.host.errors == []
 
 
-def test_a_phase_can_be_excluded_or_edited_and_figures_never_outlive_their_contour(window, panel, monkeypatch):
+def test_a_phase_can_be_excluded_or_edited_and_figures_never_outlive_their_contour(window, panel):
     studies.shown()
     tab, page = assessed(window, panel, "Phases")
     image, whole = panel.session.settings.image, tab.found.review.itv.bounds
@@ -112,7 +109,10 @@ def test_a_phase_can_be_excluded_or_edited_and_figures_never_outlive_their_conto
     window.settle()
     assert (panel.session.shown, frame_of(image)) == (image, INHALE_PHASE)
     inhaled = patient().phantom.move(patient().tumour.centroid, sample.Breath(1.0))
-    assert np.linalg.norm(slicer.util.arrayFromModelPoints(node("Tumour")).mean(axis=0) * studies.RAS - inhaled) < 2
+    assert (
+        np.linalg.norm(slicer.util.arrayFromModelPoints(node("Tumour (moving)")).mean(axis=0) * studies.RAS - inhaled)
+        < 2
+    )
 
     page.exclude_button.click()
     finish(window, panel)
@@ -120,18 +120,16 @@ def test_a_phase_can_be_excluded_or_edited_and_figures_never_outlive_their_conto
     assert tab.found.review.itv.bounds[0, 2] > whole[0, 2] + 3
     page.exclude_button.click()
     finish(window, panel)
+    page.figures.table.widget.cellClicked(INHALE_PHASE, 0)
 
-    def enlarge(edits, _volume):
-        (segment,) = marks.read_segments(edits)
-        edits.GetSegmentation().RemoveSegment(segment.id)
-        marks.add_segment(edits, Roi(segment.name, ball(20, inhaled).mask), segment.place)
-
-    monkeypatch.setattr(window.host, "edit_segments", enlarge)
-    page.edit_button.click()
-    window.settle()
+    keep_edit(ball(20, inhaled, "Tumour"), (1, 0, 0), places_of(image)[INHALE_PHASE])
+    tab.check()
     assert tab.found is None
-    assert "changed" in tab.advice.text
+    panel.session.structures_changed()
     assessed(window, panel, "Phases")
+    assert slicer.util.arrayFromModelPoints(node("Tumour (moving)"))[:, 2].min() == pytest.approx(
+        inhaled[2] - 20, abs=1
+    )
     assert tab.found.review.itv.bounds[0, 2] == pytest.approx(inhaled[2] - 20, abs=0.7)
     page.discard_button.click()
     finish(window, panel)
@@ -159,7 +157,7 @@ def test_a_photon_dose_is_accumulated_and_a_proton_dose_refused(window, panel, t
     assert measure == "D98"
     assert float(free) + 2 < float(gated) <= float(still) + 0.3 < 60.5
     assert "estimate" in page.figures.note.text
-    chart = slicer.mrmlScene.GetSingletonNode("PlotView1", "vtkMRMLPlotViewNode").GetPlotChartNode()
+    chart = slicer.mrmlScene.GetSingletonNode("MotionPlot", "vtkMRMLPlotViewNode").GetPlotChartNode()
     assert (chart.GetXAxisTitle(), tab.chosen.fractions) == ("Estimated dose (Gy)", 8)
     assert window.host.errors == []
 
@@ -176,7 +174,7 @@ def test_a_dose_with_no_plan_is_used_only_with_its_plan_or_on_the_users_word(
     write_plan(plan := tmp_path / "plans" / "older" / "rp.dcm", fractions=8)
     monkeypatch.setattr(dialogs, "ask_values", ask)
     monkeypatch.setattr(dialogs, "ask_file", lambda *_: plan)
-    monkeypatch.setattr(page, "_run", lambda: iter(()))
+    monkeypatch.setattr(page, "_accumulating", lambda *_: (step for step in ()))
     page.open(write_dose(tmp_path / "doses" / "new" / "rd.dcm", box_dose(patient().tumour.centroid, 20.0, spacing=6.0)))
     finish(window, panel)
     dose = tab.found.case.dose
@@ -188,10 +186,10 @@ def test_an_uncorrected_network_is_refused_on_every_page_with_its_remedy(window,
     work = studies.shown()
     work.accept(replace(studies.result(), method="cvae", image_corrected=False), take_snapshot(work.settings).inputs)
     work.show_motion()
-    tab, _ = assessed(window, panel, "Gate")
-    notes = {"Gate": tab.pages["Gate"].note, "Margins": tab.pages["Margins"].figures.note}
-    for title, note in (notes | {"Report": tab.pages["Report"].flags}).items():
-        tab.turn_to(title)
+    assessed(window, panel, "Gate")
+    notes = {"Gate": panel.tabs["Gate"].note, "Margins": panel.tabs["Margins"].figures.note}
+    for title, note in (notes | {"Report": panel.tabs["Report"].flags}).items():
+        panel.turn_to(title)
         window.settle()
         assert "Track again with each frame correcting it" in note.text
         assert "--" not in note.text
@@ -204,12 +202,19 @@ def test_one_volume_with_no_cine_is_refused_and_a_pair_is_fitted(window, panel):
     contours = marks.add_segmentation()
     marks.add_segment(contours, patient().tumour)
     panel.session.choose(image=exhale, segmentation=contours)
-    panel.turn_to("Decide")
-    panel.tabs["Decide"].assess_button.click()
-    finish(window, panel)
-    assert "choose a 4D image" in window.host.errors.pop()
+    window.settle()
+    assert (panel.main_button.visible, "also open a cine" in panel.tabs["Patient"].summary.text) == (False, True)
 
     panel.session.choose(second_image=add_volume(phases[INHALE_PHASE].resampled(coarse), "Inhale"))
+    window.settle()
+    panel.main_button.click()
+    finish(window, panel)
+    go_to_frame(panel.session.player, 4)
+    assert panel.session.views.captions["MotionCoronal"].lines == [
+        "Predicted (synthetic)",
+        "Coronal · 50% of the way to inhale",
+        "Tumour: inferred between the two",
+    ]
     _, page = assessed(window, panel, "ITV")
     rows = figures(page.volumes)
     travel = np.ptp([patient().phantom.move(patient().tumour.centroid, sample.Breath(d))[2] for d in (0, 1)])
@@ -218,16 +223,3 @@ def test_one_volume_with_no_cine_is_refused_and_a_pair_is_fitted(window, panel):
     assert "cannot be judged" in gate.note.text
     assert "0.0" not in gate.residual.text
     assert [option.name for option in tab.found.options(Choices())] == ["ITV 4D"]
-
-
-def test_an_rtstruct_opens_on_the_phase_that_it_refers_to(window, panel, tmp_path):
-    grid, rng = Grid.centred((12, 12, 12), 3, (0, 0, 0)), np.random.default_rng(0)
-    images = [Volume(rng.integers(0, 999, grid.shape, np.int16), grid) for _ in range(3)]
-    (second,) = find_volumes(write_phases(tmp_path / "ct", Series(images)), images[1:2])
-    write_structures(tmp_path / "rs.dcm", [(ball(8), "GTV")], second, 9)
-    panel.open_files([tmp_path / "ct"])
-    finish(window, panel)
-    panel.tasks.start(open_paths(window.host, panel.session, [tmp_path / "rs.dcm"], "segmentation"))
-    finish(window, panel)
-    (segment,) = marks.read_segments(panel.session.settings.segmentation)
-    assert segment.place == places_of(panel.session.settings.image)[1]

@@ -8,7 +8,8 @@ from motionmodel.panels.remedies import worded
 def test_remedies_name_controls_and_modules_and_those_with_no_control_are_left_out():
     remedies = give("model", "a 3D model"), give("seed", "a seed"), run("reconstruct", "sort it")
     assert worded(InputError("C:\\1 has 4 slice positions.", *remedies)) == (
-        "C:\\1 has 4 slice positions. Choose a 3D model as the 3D image under Load, or sort it in Motion Reconstruct."
+        "C:\\1 has 4 slice positions. Choose a 3D model as the 3D image under Patient, "
+        "or sort it in Motion Reconstruct."
     )
 
 

@@ -26,7 +26,7 @@ def short_cine(change=lambda image: image):
 
 
 def start_worker(panel, wait_until):
-    panel.track_button.click()
+    panel.main_button.click()
     wait_until(lambda: panel.tasks.job is not None and panel.tasks.worker.pid is not None)
     return panel.tasks.worker.pid
 
@@ -84,8 +84,9 @@ def test_a_saved_model_is_placed_by_a_transform_file_and_refused_without_it_in_t
     window.settle()
     found = replace(panel.session.study.result, landmarks=patient().landmarks).trajectories().positions[7]
     assert np.abs(found - setup[:3, 3] - studies.truth(patient().landmarks.points, 7)).max() < 2.5
-    assert "Set-up, apart from breathing:" in panel.tabs["Review"].setup.text
-    assert "mm posterior" in panel.tabs["Review"].setup.text
+    panel.turn_to("Details")
+    assert "Set-up, apart from breathing:" in panel.tabs["Details"].setup.text
+    assert "mm posterior" in panel.tabs["Details"].setup.text
 
 
 def test_a_cine_alone_with_no_timing_asks_for_it_and_is_called_in_plane(window, panel):
@@ -93,10 +94,11 @@ def test_a_cine_alone_with_no_timing_asks_for_it_and_is_called_in_plane(window, 
     panel.track()
     panel.tasks.wait()
     assert "frame interval" in window.host.errors.pop()
-    panel.tabs["Load"].interval.value = 0.25
+    panel.tabs["Inputs"].interval.value = 0.25
     panel.track()
     panel.tasks.wait()
     window.settle()
     assert np.allclose(np.diff(panel.session.study.paths.times_s), 0.25)
-    assert "in-plane only" in panel.tabs["Review"].statement.text
-    assert not any("L–R" in heading for heading in panel.tabs["Review"].table.headings)
+    panel.turn_to("Details")
+    assert "in-plane only" in panel.tabs["Details"].statement.text
+    assert not any("L–R" in heading for heading in panel.tabs["Details"].table.headings)

@@ -1,11 +1,12 @@
 """A first patient, from files to a reopened scene, with the X server's own mouse."""
 
 import csv
+import time
 
+import av
 import numpy as np
 import pytest
 import qt
-from PIL import Image
 from PySide6.QtWidgets import QComboBox, QDoubleSpinBox, QLineEdit, QToolButton
 
 from motionmodel.forecasting.horizons import with_horizons
@@ -14,8 +15,8 @@ from motionmodel.io.models import read_model
 from motionmodel.panels import dialogs
 from motionmodel.scene import export_sequences, sample
 from motionmodel.scene.annotations import marks
-from motionmodel.scene.display import views
-from motionmodel.scene.nodes.images import frame_of, go_to_frame
+from motionmodel.scene.display import layouts, views
+from motionmodel.scene.nodes.images import frame_of, go_to_frame, is_playing
 from motionmodel.standalone.pythonqt.proxies import native_of
 from Testing.scene import studies
 from Testing.scene.studies import RAS, inhale_frame, patient, truth
@@ -27,10 +28,10 @@ def panel(window):
     return window.select_module("MotionTrack")
 
 
-def click_tab(mouse, panel, title):
-    bar = native_of(panel.tab_widget).tabBar()
-    mouse.click(bar.mapToGlobal(bar.tabRect(list(panel.tabs).index(title)).center()))
-    return panel.tabs[title]
+def unfold(mouse, panel, step, key):
+    mouse.click(native_of(panel.tabs[step].headers[key]).findChild(QToolButton))
+    time.sleep(0.1)  # The section then scrolls into sight.
+    return panel.tabs[key]
 
 
 def test_load_annotate_track_review_correct_save_reopen_play(window, panel, mouse, wait_until, tmp_path, monkeypatch):
@@ -41,57 +42,62 @@ def test_load_annotate_track_review_correct_save_reopen_play(window, panel, mous
     write_volume(tmp_path / "inhale.nrrd", patient().phases.images[studies.INHALE_PHASE], compress=False)
 
     def finish():
+        window.settle()
         wait_until(lambda: not panel.tasks.running, 600)
         window.settle()
         session.refit()
         assert window.host.errors == []
 
     def on_screen(point):
-        return mouse.at(views.ACQUIRED, point * RAS)
+        return mouse.at(layouts.ACQUIRED, point * RAS)
 
-    load = panel.tabs["Load"]
-    for role, name in (("cine", "cine.seq.nrrd"), ("image", "exhale.nrrd"), ("second_image", "inhale.nrrd")):
-        monkeypatch.setattr(dialogs, "ask_file", lambda *_, name=name: tmp_path / name)
-        mouse.click(load.inputs[role].file_button)
-        finish()
-    assert load.inputs["cine"].description.text.startswith("Cine: 24 frames at 5.0 a second (5 s), sagittal")
+    start = panel.tabs["Patient"]
+    monkeypatch.setattr(dialogs, "ask_files", lambda *_: sorted(tmp_path.iterdir()))
+    mouse.click(start.files_button)
+    finish()
+    assert start.summary.text.startswith("Cine: 24 frames, 4.6 s, sagittal")
 
-    annotate = click_tab(mouse, panel, "Annotate")
-    native_of(annotate.canvas.widget).activated.emit(0)
+    listed = start.structures
+    native_of(listed.canvas.widget).activated.emit(2)
     go_to_frame(session.settings.cine, frame)
     finish()
-    mouse.click(annotate.tools["seed"])
+    mouse.click(listed.tools["seed"])
     mouse.click(on_screen(truth(tumour, frame)))
-    mouse.click(annotate.tools["landmark"])
+    mouse.click(listed.tools["landmark"])
     mouse.click(on_screen(truth(vessel, frame) + np.array((0, 12, 0))))
     mouse.drag(on_screen(truth(vessel, frame) + np.array((0, 12, 0))), on_screen(truth(vessel, frame)))
-    annotate.marks.widget.item(0, 0).setText("Portal vein")
+    listed.table.widget.item(1, 0).setText("Portal vein")
     window.settle()
-    assert annotate.marks.rows == [("Portal vein", f"cine, frame {frame}")]
-    assert annotate.segments.rows == [("Tumour", f"cine, frame {frame}")]
+    assert listed.table.rows == [("Tumour", "target", f"frame {frame}"), ("Portal vein", "landmark", f"frame {frame}")]
 
-    mouse.click(panel.track_button)
+    mouse.click(panel.main_button)
     finish()
-    review = panel.tabs["Review"]
-    assert review.widget.visible
-    assert "two volumes" in review.statement.text
-    assert [row[0] for row in review.table.rows] == ["Portal vein", "Tumour"]
+    motion = panel.tabs["Motion"]
+    assert motion.card.trust.text.startswith("Measured in 24 of 24 frames")
+    assert (is_playing(session.settings.cine), panel.main_button.visible) == (True, False)
+    mouse.click(panel.player.button)
+    assert not studies.node("Breathing arrows").GetDisplayVisibility()
+    for layer in ("glyphs", "structures"):
+        mouse.click(motion.layers[layer])
+    mouse.click(motion.zoom_button)
+    native_of(motion.arrangement.widget).activated.emit(2)
+    details = unfold(mouse, panel, "Motion", "Details")
+    assert "two volumes" in details.statement.text
+    assert [row[0] for row in details.table.rows] == ["Portal vein", "Tumour"]
 
     def assert_all_at(frame):
         go_to_frame(session.settings.cine, frame)
         window.settle()
-        assert abs(studies.image_shift_mm(window.application.views[views.PREDICTED], frame)) <= 2
+        assert abs(studies.image_shift_mm(window.application.views[layouts.PREDICTED], frame)) <= 2
         assert np.linalg.norm(studies.contour_centre() - truth(tumour, frame)) < 3
         assert np.linalg.norm(studies.arrow_tip(tumour) - truth(tumour, frame)) < 3
         assert np.linalg.norm(studies.landmarks()[0] - truth(vessel, frame)) < 2.5
 
     assert_all_at(0)
     assert_all_at(frame)
-    mouse.click(review.layers["glyphs"])
-    assert not studies.node("Breathing arrows").GetDisplayVisibility()
-    mouse.click(review.layers["glyphs"])
 
-    correct = click_tab(mouse, panel, "Correct")
+    correct = unfold(mouse, panel, "Motion", "Correct")
+    monkeypatch.setattr(window.host, "confirm", lambda _question: True)
     go_to_frame(session.settings.cine, 0)
     for _ in range(2):
         before = studies.landmarks()[0]
@@ -102,19 +108,20 @@ def test_load_annotate_track_review_correct_save_reopen_play(window, panel, mous
     assert np.allclose(studies.landmarks()[0], before)
     positions = session.study.paths.positions
 
-    save = click_tab(mouse, panel, "Save")
+    finish()
+    save = unfold(mouse, panel, "Motion", "Save")
     monkeypatch.setattr(dialogs, "ask_new_file", lambda *_: tmp_path / "work.mrb")
     mouse.click(save.scene_button)
     finish()
     window.application.close_scene()
     window.settle()
-    assert load.widget.visible
+    assert start.widget.visible
     window.open_files([tmp_path / "work.mrb"])
     finish()
-    assert review.widget.visible
+    assert motion.widget.visible
     assert np.allclose(session.study.paths.positions, positions, atol=0.05)
 
-    play = native_of(panel.player).findChildren(QToolButton)[2]
+    play = panel.player.button
     mouse.click(play)
     wait_until(lambda: frame_of(session.settings.cine) > 1)
     mouse.click(play)
@@ -122,12 +129,12 @@ def test_load_annotate_track_review_correct_save_reopen_play(window, panel, mous
     assert np.allclose(studies.landmarks(), positions[shown, :1], atol=0.05)
 
 
-@pytest.mark.parametrize(("role", "view"), [("cine", views.ACQUIRED), ("image", "Yellow")])
+@pytest.mark.parametrize(("role", "view"), [("cine", layouts.ACQUIRED), ("image", layouts.SAGITTAL)])
 def test_a_box_drawn_with_the_mouse_becomes_a_contour(window, panel, mouse, role, view):
     sample.add_patient(patient())
     window.settle()
     work, centre = panel.session, patient().tumour.centroid
-    annotate = click_tab(mouse, panel, "Annotate")
+    annotate = panel.tabs["Patient"].structures
     work.show_image(getattr(work.settings, role))
     views.move_slice(view, centre)
     window.settle()
@@ -139,36 +146,46 @@ def test_a_box_drawn_with_the_mouse_becomes_a_contour(window, panel, mouse, role
     mouse.click(annotate.tools["box"])
     contours = work.settings.segmentation
     roi = marks.read_roi(contours, marks.read_segments(contours)[-1])
-    assert roi.name == "Tumour 2"
+    assert (roi.name, panel.target.value) == ("Structure 2", "Tumour")
     assert np.allclose(roi.centroid, centre, atol=3)
     extent = np.ptp(roi.points(), axis=0)
     assert np.allclose(extent[1:], (40, 30), atol=9)
     assert extent[0] == 0 if role == "cine" else extent[0] > 20
 
 
-def test_the_review_controls_and_the_exports(window, panel, tmp_path, monkeypatch):
+def test_the_motion_controls_and_the_exports(window, panel, tmp_path, monkeypatch):
     work = studies.shown()
-    panel.turn_to("Review")
-    review, save = panel.tabs["Review"], panel.tabs["Save"]
+    panel.turn_to("Details")
+    motion, review, save = panel.tabs["Motion"], panel.tabs["Details"], panel.tabs["Save"]
     go_to_frame(work.settings.cine, 20)
-    review.horizon.value = 400
+    motion.horizon.value = 400
     window.settle()
-    assert "forecast 400 ms ahead" in review.verdict.text
+    assert work.views.captions[layouts.PREDICTED].lines[:2] == [
+        "Forecast, 400 ms ahead (synthetic)",
+        "Sagittal · 4.0 s",
+    ]
+    assert work.views.captions[layouts.ACQUIRED].lines[::2] == [
+        "Acquired",
+        f"Tumour: in 400 ms, ±{work.study.paths.radii95_mm[20, -1]:.1f} mm",
+    ]
     expected = with_horizons(work.study.result, [400]).trajectories(400).positions
     assert np.allclose(studies.landmarks(), expected[20, :3], atol=0.01)
     heights = [truth(patient().tumour.centroid, frame)[2] for frame in range(24)]
     assert float(review.table.rows[-1][3]) == pytest.approx(np.ptp(heights), abs=1)
     assert review.table.selected == 3
-    native_of(review.target.widget).activated.emit(1)
+    native_of(panel.target.widget).activated.emit(2)
     window.settle()
     assert review.table.selected == 1
     work.choose(target="Tumour")
-    review.uncertain_button.click()
+    motion.uncertain_button.click()
     assert frame_of(work.settings.cine) == work.study.paths.radii95_mm[:, -1].argmax()
 
     work.settings.landmarks.SetNthControlPointLabel(0, "=1+1")
     work.correct(0, studies.landmarks()[0] + 1)
+    panel.tasks.wait()
     panel.turn_to("Save")
+    panel.tasks.wait()
+    save.start_s.value, save.stop_s.value = 1.0, 1.4
     monkeypatch.setattr(export_sequences, "MOST_FRAMES", 3)
     monkeypatch.setattr(dialogs, "ask_new_file", lambda *asked: tmp_path / f"export.{asked[-1]}")
     monkeypatch.setattr(dialogs, "ask_folder", lambda *_: tmp_path / "tables")
@@ -181,8 +198,9 @@ def test_the_review_controls_and_the_exports(window, panel, tmp_path, monkeypatc
     assert [row["label"] for row in rows] == ["'=1+1", "Lung vessel", "Left lobe", "Tumour"]
     assert np.allclose([[float(row[a]) for a in "lps"] for row in rows], work.study.paths.positions[20], atol=0.01)
     assert "Hysteresis (mm)" in (tmp_path / "tables/breathing.csv").read_text(encoding="utf-8")
-    with Image.open(tmp_path / "export.gif") as film:
-        assert film.n_frames == 3
+    assert "'=1+1," in (tmp_path / "tables/corrections.csv").read_text(encoding="utf-8")
+    with av.open(str(tmp_path / "export.mp4")) as film:
+        assert [frame.time for frame in film.decode(video=0)] == pytest.approx([0, 0.2, 0.4])
     assert read_model(tmp_path / "export.safetensors").basis.rank > studies.model().basis.rank
     assert (tmp_path / "export.mrb").is_file()
 

@@ -11,7 +11,7 @@ from motionmodel.methods.cine import track
 from motionmodel.methods.table import METHODS
 from motionmodel.scene import sample
 from motionmodel.scene.annotations import marks
-from motionmodel.scene.display import views
+from motionmodel.scene.display import layouts
 from motionmodel.scene.inputs import take_snapshot
 from motionmodel.scene.logic import library
 from motionmodel.scene.nodes.image_refs import ImageRef, key_of
@@ -30,9 +30,9 @@ def panel(window, tmp_path, monkeypatch):
 
 
 def choose(panel, method):
-    native_of(panel.tabs["Load"].method_box.method.widget).activated.emit(list(METHODS).index(method))
-    panel.tabs["Load"].refresh()
-    return panel.tabs["Load"].method_box
+    native_of(panel.tabs["Method"].method.widget).activated.emit(list(METHODS).index(method))
+    panel.tabs["Method"].refresh()
+    return panel.tabs["Method"]
 
 
 def test_the_panel_says_what_a_method_lacks_before_any_job_starts(window, panel, monkeypatch):
@@ -70,20 +70,23 @@ def test_a_network_shows_its_own_forecast_of_landmarks_from_any_phase_and_reopen
     panel.tasks.wait()
     window.application.save_scene(tmp_path / "cvae.mrb")
     window.application.open_scene(tmp_path / "cvae.mrb")
-    panel.session.choose(horizon_ms=400.0)
-    window.settle()
+    panel.session.choose(horizon_ms=400.0, layers=studies.LAYERS)
+    panel.turn_to("Details")
+    panel.tasks.wait()
 
-    study, review = panel.session.study, panel.tabs["Review"]
+    study, card = panel.session.study, panel.tabs["Motion"].card
     assert window.host.errors == []
     assert np.linalg.norm(study.result.landmarks.points - at_rest, axis=1).max() < 2.5
-    assert review.statement.text.startswith("Method: cvae, with demonstration weights. A network read the breath")
+    assert panel.tabs["Details"].statement.text.startswith(
+        "Method: cvae, with demonstration weights. A network read the breath"
+    )
     expected = track(study.cine, studies.model(), study.result.landmarks, (), [400], method="cvae").trajectories(400)
     go_to_frame(study.cine_node, 6)
     assert np.abs(studies.landmarks() - expected.positions[6]).max() < 0.1
-    assert "default forecaster" not in review.warning.text
+    assert "default forecaster" not in " ".join(card.warnings)
     panel.session.choose(horizon_ms=333.0)
     window.settle()
-    assert "default forecaster" in review.warning.text
+    assert "default forecaster" in " ".join(card.warnings)
     panel.tabs["Live"].serve()
     panel.tabs["Live"].server.wait()
     assert ("Track with the default" in window.host.errors.pop(), panel.tabs["Live"].server.worker.pid) == (True, None)
@@ -112,7 +115,7 @@ def test_without_a_model_the_future_is_the_latest_frame_carried_on(window, panel
 
     points = plane.points().reshape(-1, 3)
     points = points[np.linalg.norm(points - truth(spot, now), axis=1) < 25]
-    bright = studies.drawn_values(window.application.views[views.PREDICTED], points) > 0.6 * frames[now].data.max()
+    bright = studies.drawn_values(window.application.views[layouts.PREDICTED], points) > 0.6 * frames[now].data.max()
     miss, moved = (
         np.linalg.norm((each - truth(spot, later))[1:]) for each in (points[bright].mean(0), truth(spot, now))
     )
@@ -129,7 +132,7 @@ def test_clicks_on_later_frames_score_the_result_and_are_saved(window, panel, mo
     tab.mark_button.click()
     for frame, slip in ((frames[0], 20), (frames[0], 0), (frames[1], 10)):
         go_to_frame(session.settings.cine, frame)
-        mouse.click(mouse.at(views.ACQUIRED, (truth(vessel, frame) + np.array((0, slip, 0))) * RAS))
+        mouse.click(mouse.at(layouts.ACQUIRED, (truth(vessel, frame) + np.array((0, slip, 0))) * RAS))
     assert not session.playback.display.landmarks.display.GetVisibility()
     tab.mark_button.click()
     window.settle()
@@ -139,7 +142,7 @@ def test_clicks_on_later_frames_score_the_result_and_are_saved(window, panel, mo
     window.application.save_scene(tmp_path / "scored.mrb")
     window.application.open_scene(tmp_path / "scored.mrb")
     panel.turn_to("Score")
-    tab.horizon.value = 400
+    panel.tabs["Motion"].horizon.value = 400
     window.settle()
     right, wrong = tab.scores
     assert (right.tracked < 2.5, wrong.tracked) == (True, pytest.approx(10, abs=2.5))

@@ -94,7 +94,7 @@ def test_ticked_subjects_train_with_live_curves_and_a_stopped_training_resumes(
     assert not any(b"Doe" in file.read_bytes() for file in kept)
     tab.use_button.click()
     window.settle()
-    box = window.select_module("MotionTrack").tabs["Load"].method_box
+    box = window.select_module("MotionTrack").tabs["Method"]
     assert (box.method.value, box.weights.widget.currentText, box.lack.text) == ("msed-st", "msed-st 1", "")
 
 

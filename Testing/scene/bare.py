@@ -8,12 +8,20 @@ import slicer.util
 from motionmodel.scene.nodes.images import go_to_frame
 
 
+def _is_drawn(layer, session):
+    display = session.playback.display
+    if layer in (display.motion, display.map):
+        return layer is display.motion or bool(session.settings.overlay)
+    return layer.display.GetVisibility()
+
+
 @contextlib.contextmanager
 def bare_player(session, frames):
     """A stock browser whose items are ``frames``, with the very nodes that the views show as its proxies."""
     scene, cine, display = slicer.mrmlScene, session.settings.cine, session.playback.display
     layers = (display.motion, display.glyphs, display.map, display.landmarks, display.trails, display.target_trail)
-    moving = [cine, *(layer.node for layer in (*layers, *display.contours)), session.playback.plot.cursor]
+    layers = [layer for layer in (*layers, display.lungs, *display.contours) if _is_drawn(layer, session)]
+    moving = [cine, *(layer.node for layer in layers), session.playback.plot.cursor]
     display.landmarks.node.SetFixedNumberOfControlPoints(False)
     sequences = [scene.AddNewNodeByClass("vtkMRMLSequenceNode") for _ in moving]
     for frame in frames:

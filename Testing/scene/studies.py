@@ -14,6 +14,7 @@ from motionmodel.scene import sample, session
 from motionmodel.scene.inputs import take_snapshot
 
 PHASES, EXHALE_PHASE, INHALE_PHASE = 4, 2, 0
+LAYERS = ["volume", "target", "glyphs", "contours", "landmarks", "trails"]
 RAS = np.array([-1.0, -1.0, 1.0])
 
 
@@ -33,7 +34,7 @@ def model():
 
 @functools.cache
 def result():
-    return track(patient().cine, model())
+    return track(patient().cine, model(), patient().landmarks, [patient().tumour])
 
 
 def inhale_frame():
@@ -44,11 +45,12 @@ def truth(points, frame):
     return patient().phantom.move(points, patient().breaths[frame])
 
 
-def shown(tracked=None, who=None):
-    """The session, with the patient loaded and a result in the views."""
+def shown(tracked=None, who=None, **choices):
+    """The session, with the patient loaded and a result in the views: by default every layer, beside the cine."""
     sample.add_patient(who or patient())
     work = session.current()
     work.accept(tracked or result(), take_snapshot(work.settings).inputs)
+    work.choose(**{"layers": LAYERS, "layout": "compare", "zoomed": False} | choices)
     work.show_motion()
     return work
 

@@ -40,7 +40,7 @@ def test_a_landmark_added_on_a_frame_after_tracking_has_its_trajectory_at_once(a
     assert np.linalg.norm(studies.landmarks()[3] - truth(point, 0)) < 1.5
 
     work.settings.landmarks.SetNthControlPointLabel(3, "Tumour")
-    assert work.study.paths.labels[3:] == ("Tumour", "Tumour (2)")
+    assert work.study.paths.labels[3:] == ("Tumour (2)", "Tumour")
     work.settings.landmarks.RemoveNthControlPoint(0)
     assert len(studies.landmarks()) == 3
 

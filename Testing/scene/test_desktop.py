@@ -30,8 +30,8 @@ def test_arrows_need_nothing_that_came_after_slicer_5_10(application, monkeypatc
 
     nodes = Transients()
     node, display = nodes.add_shown("Transform", "arrows")
-    monkeypatch.setattr(nodes, "add_shown", lambda *_: (node, OlderDisplay(display)))
-    GlyphLayer(nodes, Volume(np.ones(GRID.shape, np.uint8), GRID))
+    monkeypatch.setattr(nodes, "add_listed", lambda *_: (node, OlderDisplay(display)))
+    GlyphLayer(nodes, Volume(np.ones(GRID.shape, np.uint8), GRID), 0)
     assert display.GetVisibility2D()
 
 
@@ -49,7 +49,7 @@ def test_a_curve_of_under_two_points_is_drawn_without_errors(application, vtk_wa
 def test_every_series_has_its_column_from_the_start_so_that_the_band_is_drawn_first(application):
     chart = MotionPlot(Transients()).chart
     series = [chart.GetNthPlotSeriesNode(n) for n in range(chart.GetNumberOfPlotSeriesNodes())]
-    assert [each.GetTableNode().GetColumnIndex(each.GetYColumnName()) for each in series] == [1, 1, 1, 2, 3, 1]
+    assert [each.GetTableNode().GetColumnIndex(each.GetYColumnName()) for each in series] == [1, 1, 1, 1, 1, 1, 2, 3, 1]
 
 
 def test_segment_editor_paints_the_whole_image_and_spares_the_contours_of_other_images(application):

@@ -52,7 +52,6 @@ def test_a_ball_drawn_at_inhale_on_4_mm_voxels_is_carried_to_one_place(scene, tm
     work.accept(result, take_snapshot(work.settings).inputs)
     work.show_motion()
     chosen = decisions.DecisionSettings()
-    chosen.target = "GTV"
     decided = decisions.read_case(work, chosen, model)()
 
     centres = np.array([each.rois[0].centroid for each in (result, assessed[0], work.study.result, decided)])

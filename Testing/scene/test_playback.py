@@ -10,7 +10,7 @@ from motionmodel.imaging import Grid, Series
 from motionmodel.methods.cine import track
 from motionmodel.motion import StateTable
 from motionmodel.scene import sample, session
-from motionmodel.scene.display import views
+from motionmodel.scene.display import layouts, views
 from motionmodel.scene.inputs import take_snapshot
 from motionmodel.scene.nodes.images import add_series, browser_of, go_to_frame, pause, read_volume
 from Testing.scene import studies
@@ -31,12 +31,12 @@ def test_image_contour_arrows_and_landmarks_move_together_without_a_warning(appl
     for frame in (0, inhale_frame()):
         go_to_frame(work.settings.cine, frame)
         application.views.picture(600, 400)
-        studies.assert_everything_is_at(frame, application.views[views.PREDICTED])
+        studies.assert_everything_is_at(frame, application.views[layouts.PREDICTED])
     for frame in range(len(patient().cine)):
         go_to_frame(work.settings.cine, frame)
         # The desktop asks for these whenever the volume moves, and they invert the grid where the organs slide.
         work.playback.display.volume.GetRASBounds([0.0] * 6)
-        application.views["Green"].picture()
+        application.views[layouts.PREDICTED].picture()
     assert vtk_warnings() == []
 
 
@@ -66,34 +66,28 @@ def test_the_views_follow_a_cine_that_alternates_between_sagittal_and_oblique(ap
     work.show_image(player)
     for frame in range(4):
         go_to_frame(player, frame)
-        assert lies_in(views.ACQUIRED, planes[frame % 2])
+        assert lies_in(layouts.ACQUIRED, planes[frame % 2])
 
     work.accept(track(cine, studies.model() if with_model else None), take_snapshot(work.settings).inputs)
+    work.choose(layout="compare")
     work.show_motion()
     for frame in range(4):
         go_to_frame(player, frame)
-        assert lies_in(views.ACQUIRED, planes[frame % 2])
-        assert lies_in(views.PREDICTED, planes[frame % 2])
+        assert lies_in(layouts.ACQUIRED, planes[frame % 2])
+        assert lies_in(layouts.PREDICTED, planes[frame % 2])
         points = planes[frame % 2].points()[0, 20:-20:3, 15:-15:3].reshape(-1, 3)
-        drawn = studies.drawn_values(application.views[views.PREDICTED], points)
+        drawn = studies.drawn_values(application.views[layouts.PREDICTED], points)
         assert np.corrcoef(drawn, cine.images[frame].sample(points))[0, 1] > 0.9
 
 
 def test_the_views_can_follow_the_target(application):
     work = studies.shown()
-    work.choose(target="Left lobe", follow_target=True)
+    work.choose(target="Left lobe", follow_target=True, layout="planes")
     go_to_frame(work.settings.cine, inhale_frame())
     true = truth(patient().landmarks.points[2], inhale_frame())
-    assert [views.point_on("Green")[1], views.point_on("Red")[2]] == pytest.approx(true[1:], abs=2.5)
-    assert lies_in(views.ACQUIRED, patient().cine.grids[0])
-
-
-def test_a_layout_that_the_user_picks_in_slicer_shows_the_result_too(application):
-    work = studies.shown()
-    go_to_frame(work.settings.cine, inhale_frame())
-    views.layout_node().SetViewArrangement(views.layout_node().SlicerLayoutOneUpYellowSliceView)
-    work.refit()
-    studies.assert_everything_is_at(inhale_frame(), application.views["Yellow"])
+    assert [views.point_on(name)[n] for n, name in enumerate(layouts.PLANES)] == pytest.approx(true, abs=2.5)
+    work.choose(layout="overview")
+    assert lies_in(layouts.ACQUIRED, patient().cine.grids[0])
 
 
 def test_deleting_the_annotations_takes_them_out_of_the_result(application):
@@ -109,19 +103,19 @@ def test_deleting_the_annotations_takes_them_out_of_the_result(application):
 def test_each_layer_and_map_changes_the_picture(application):
     work = studies.shown()
     go_to_frame(work.settings.cine, inhale_frame())
-    work.choose(layout="planes", layers=[], overlay="")
+    work.choose(layout="overview", layers=[], overlay="")
     bare = application.views.picture(500, 400)
-    for choice in ({"layers": [name]} for name in ("volume", "glyphs", "contours", "landmarks", "trails")):
+    for choice in ({"layers": [name]} for name in ("volume", "target", "glyphs", "contours", "landmarks", "trails")):
         work.choose(**choice)
         assert (application.views.picture(500, 400) != bare).any(), choice
     work.choose(layers=[])
     assert np.array_equal(application.views.picture(500, 400), bare)
 
     state, tumour = studies.result().state(inhale_frame()), truth(patient().tumour.centroid, inhale_frame())
-    for overlay, unit, tolerance in (("uncertainty", "mm", 0.3), ("jacobian", "ratio", 0.03)):
+    for overlay, unit, tolerance in (("uncertainty", "mm", 0.3), ("jacobian", "Ratio", 0.03)):
         work.choose(overlay=overlay)
         layer = work.playback.display.map
-        assert views.composite_node("Red").GetForegroundVolumeID() == layer.node.GetID()
+        assert views.composite_node(layouts.CORONAL).GetForegroundVolumeID() == layer.node.GetID()
         assert layer.legend.GetVisibility()
         assert unit in layer.legend.GetTitleText()
         exact = getattr(studies.model(), overlay)(state).sample([tumour])
@@ -133,7 +127,7 @@ def test_playing_works_out_only_what_is_seen_and_a_pause_the_rest(application, o
     states, setup = studies.result().states, np.eye(4)
     setup[:3] = np.column_stack([Rotation.from_rotvec((0.1, 0.2, 0.3)).as_matrix(), (15, -20, 25)])
     work = studies.shown(replace(studies.result(), states=replace(states, setups=setup @ states.setups)))
-    work.choose(overlay=overlay, follow_target=True)
+    work.choose(overlay=overlay, follow_target=True, layout="planes")
     application.views.picture(600, 400)  # Gives the views their sizes.
     work.refit()
     cine, layer = work.settings.cine, work.playback.display.map
@@ -151,7 +145,7 @@ def test_playing_works_out_only_what_is_seen_and_a_pause_the_rest(application, o
 
 
 def test_the_bare_scene_of_the_benchmark_looks_the_same_with_none_of_our_code(application, monkeypatch):
-    work = studies.shown()
+    work = studies.shown(layout="overview", overlay="uncertainty")
     application.views.picture(600, 400)  # Gives the views their sizes.
     go_to_frame(work.settings.cine, inhale_frame())
     ours = application.views.picture(600, 400)
@@ -161,17 +155,18 @@ def test_the_bare_scene_of_the_benchmark_looks_the_same_with_none_of_our_code(ap
         assert np.mean(application.views.picture(600, 400) != ours) > 0.05
         browser.SetSelectedItemNumber(1)
         assert np.mean(application.views.picture(600, 400) != ours) < 1e-4
+    work.choose(layout="compare")
     go_to_frame(work.settings.cine, 0)
-    studies.assert_everything_is_at(0, application.views[views.PREDICTED])
+    studies.assert_everything_is_at(0, application.views[layouts.PREDICTED])
 
 
-def test_among_many_landmarks_the_chosen_one_has_its_label(application):
+def test_among_many_landmarks_the_chosen_one_has_its_ring_and_its_caption(application):
     work = studies.shown(who=replace(patient(), landmarks=patient().phantom.landmarks))
     chosen, label = node("Chosen landmark"), work.study.paths.labels[11]
     assert chosen.GetNumberOfControlPoints() == 0
     work.choose(target=label)
     go_to_frame(work.settings.cine, inhale_frame())
-    assert chosen.GetNthControlPointLabel(0) == label
+    assert work.views.captions[layouts.ACQUIRED].lines[-1].startswith(f"{label}: ")
     assert np.multiply(chosen.GetNthControlPointPosition(0), RAS) == pytest.approx(studies.landmarks()[11])
 
 
@@ -181,7 +176,7 @@ def test_the_difference_is_small_for_the_right_motion_and_the_checkerboard_keeps
         work = studies.shown(tracked)
         work.choose(comparison=how)
         go_to_frame(work.settings.cine, inhale_frame())
-        assert views.composite_node(views.PREDICTED).GetBackgroundVolumeID() == work.playback.comparison.node.GetID()
+        assert views.composite_node(layouts.PREDICTED).GetBackgroundVolumeID() == work.playback.comparison.node.GetID()
         return read_volume(work.playback.comparison.node).data.copy()
 
     right = studies.result()
@@ -199,9 +194,12 @@ def test_the_plot_marks_untrusted_frames_and_its_cursor_follows_playback(applica
     go_to_frame(work.settings.cine, 7)
     plot, column = work.playback.plot, slicer.util.arrayFromTableColumn
     assert column(plot.cursor, "time") == pytest.approx([1.4, 1.4])
-    assert np.unique(column(plot.untrusted, "time")) == pytest.approx([3.0])
+    assert np.unique(column(plot.stretches["untrusted"], "time")) == pytest.approx([2.9, 3.1])
     assert np.ptp(column(plot.band, "y")[:2]) == pytest.approx(2 * work.study.paths.radii95_mm[0, -1], abs=0.05)
     assert work.study.least_certain_frames()[0] == 15
+    go_to_frame(work.settings.cine, 15)
+    assert work.views.captions[layouts.ACQUIRED].lines[-1] == "Tumour: LOST"
+    assert node("Tumour (moving)").GetDisplayNode().GetColor() == pytest.approx((0.6, 0.6, 0.6))
 
 
 def test_ten_minutes_play_without_dense_volumes(application):

@@ -4,14 +4,14 @@ import zipfile
 from dataclasses import replace
 from pathlib import Path
 
+import av
 import numpy as np
 import pytest
 import slicer.util
-from PIL import Image
 
 from motionmodel.methods.cine import track
 from motionmodel.scene import decisions, export_sequences, inputs, session, video
-from motionmodel.scene.display import views
+from motionmodel.scene.display import layouts
 from motionmodel.scene.nodes.images import go_to_frame, read_volume
 from Testing.scene import studies
 from Testing.scene.studies import inhale_frame, node, patient
@@ -35,7 +35,7 @@ def test_a_reopened_scene_plays_with_its_settings_annotations_and_corrections(ap
     work.choose(horizon_ms=0.0)
     for frame in (0, inhale_frame()):
         node("Phantom cine player").SetSelectedItemNumber(frame)
-        studies.assert_everything_is_at(frame, application.views[views.PREDICTED])
+        studies.assert_everything_is_at(frame, application.views[layouts.PREDICTED])
     assert vtk_warnings() == []
 
     script = (
@@ -52,11 +52,12 @@ def test_the_export_for_plain_slicer_plays_from_stock_nodes_with_its_identity_fr
     tracked, frames = studies.result(), range(inhale_frame() + 1)
     coefficients = tracked.states.coefficients.copy()
     coefficients[0] = 0
-    work = studies.shown(replace(tracked, states=replace(tracked.states, coefficients=coefficients)))
+    still = replace(tracked, states=replace(tracked.states, coefficients=coefficients, local=None))
+    work = studies.shown(still, overlay="uncertainty")
     work.settings.cine.SetName("Jane Doe")
     nodes = application.scene.GetNumberOfNodes()
     list(export_sequences.write_plain_scene(work, tmp_path / "plain.mrb", frames))
-    assert (application.scene.GetNumberOfNodes(), work.settings.layout) == (nodes, "overview")
+    assert (application.scene.GetNumberOfNodes(), work.settings.layout) == (nodes, "compare")
     with zipfile.ZipFile(tmp_path / "plain.mrb") as archive:
         text = archive.read("plain/plain.mrml").decode()
     assert "Jane" not in text
@@ -64,7 +65,7 @@ def test_the_export_for_plain_slicer_plays_from_stock_nodes_with_its_identity_fr
 
     application.open_scene(tmp_path / "plain.mrb")
     assert work.study is None
-    assert views.layout_node().GetViewArrangement() == views.layout_node().SlicerLayoutFourUpView
+    assert layouts.layout_node().GetViewArrangement() == layouts.layout_node().SlicerLayoutFourUpView
     browser, point = node("Breathing"), patient().tumour.centroid * studies.RAS
     assert browser.GetNumberOfItems() == len(frames)
     for frame in (inhale_frame(), 0, inhale_frame(), 0):
@@ -84,7 +85,7 @@ def test_a_long_cine_is_exported_from_the_frame_shown(application, monkeypatch, 
 
 
 def test_an_export_that_starts_during_playback_holds_each_frame_whole(application, tmp_path):
-    work = studies.shown()
+    work = studies.shown(overlay="uncertainty")
     go_to_frame(work.settings.cine, inhale_frame())
     whole = read_volume(work.playback.display.map.node).data.copy()
     go_to_frame(work.settings.cine, 0)
@@ -102,28 +103,34 @@ def test_a_scene_of_the_first_release_plays_and_can_be_saved_again(application, 
     application.open_scene(Path(__file__).parents[1] / "trust" / "version1" / "scene.mrb")
     application.save_scene(tmp_path / "again.mrb")
     application.open_scene(tmp_path / "again.mrb")
-    work.choose(horizon_ms=0.0)
+    work.choose(horizon_ms=0.0, layers=studies.LAYERS)
     go_to_frame(work.settings.cine, 0)
     first = application.views.picture(300, 200)
     go_to_frame(work.settings.cine, 2)
     assert studies.landmarks()[0] == pytest.approx((22, 24, 20), abs=0.1)  # Where it was corrected to.
     assert (application.views.picture(300, 200) != first).any()
+    work.views.give_back()
+    assert work.settings.landmarks.GetNthControlPointVisibility(0)  # It was saved hidden.
     assert vtk_warnings() == []
 
 
-def test_a_video_keeps_true_time(tmp_path):
-    film = video.Film()
-    for frame, time in enumerate(np.arange(7) / 6):
-        film.add(Image.fromarray(np.roll(np.eye(8, dtype=np.uint8) * 255, frame, 1)).convert("RGB"), time)
-    film.write(tmp_path / "film.gif")
-    with Image.open(tmp_path / "film.gif") as gif:
-        durations = [gif.seek(n) or gif.info["duration"] for n in range(gif.n_frames)]
-    assert (len(durations), sum(durations[:6])) == (7, 1000)
+def test_a_video_keeps_true_time_and_stays_under_10_mb_a_minute_even_of_noise(application, tmp_path):
+    study, noise, times = studies.shown().study, np.random.default_rng(0), [*np.arange(58) / 6, 10.5, 10.6]
+    with video.filming(tmp_path / "film.mp4", 6.0) as film:
+        for time in times:
+            film.add(video.with_footer(noise.integers(0, 255, (241, 321, 3), np.uint8), study), time)
+    with av.open(str(tmp_path / "film.mp4")) as written:
+        frames = list(written.decode(video=0))
+    assert [frame.time for frame in frames] == pytest.approx(times, abs=0.002)
+    assert (frames[0].format.name, frames[0].width) == ("yuv420p", 320)
+    assert (tmp_path / "film.mp4").stat().st_size < 10e6 * times[-1] / 60
+    assert video.film_steps(study, 1.0, 1.4) == [(5, 0.0), (6, pytest.approx(0.2)), (7, pytest.approx(0.4))]
 
 
 def test_a_cine_cut_from_the_phases_is_no_evidence_for_decisions(application):
     work = studies.shown()
-    assert decisions.study_for(work, decisions.phase_images(work)) is work.study
+    assert decisions.study_for(work) is work.study
+    work.show_image(work.settings.image)
     cut = inputs.add_slices_of(work.settings.image)
     work.choose(cine=cut, interval_s=1.0)
     snapshot = inputs.take_snapshot(work.settings)
@@ -131,4 +138,4 @@ def test_a_cine_cut_from_the_phases_is_no_evidence_for_decisions(application):
     work.show_motion()
     go_to_frame(work.settings.image, 1)
     assert work.study is not None
-    assert decisions.study_for(work, decisions.phase_images(work)) is None
+    assert decisions.study_for(work) is None

@@ -5,6 +5,7 @@ import qt
 import slicer
 
 from motionmodel.panels.tasks import TaskBar
+from motionmodel.panels.track.player import Player
 
 
 class ExamplePanel:
@@ -13,11 +14,10 @@ class ExamplePanel:
         self.widget = qt.QWidget()
         self.points = slicer.qMRMLNodeComboBox()
         self.slider = ctk.ctkSliderWidget()
-        self.play = slicer.qMRMLSequenceBrowserPlayWidget()
-        self.seek = slicer.qMRMLSequenceBrowserSeekWidget()
+        self.player = Player()
         self.tasks = TaskBar(host, lambda busy: self.calls.append(f"busy {busy}"))
         layout = qt.QVBoxLayout(self.widget)
-        for widget in (self.points, self.slider, self.play, self.seek, self.tasks.widget):
+        for widget in (self.points, self.slider, self.player.widget, self.tasks.widget):
             layout.addWidget(widget)
         layout.addStretch(1)
 

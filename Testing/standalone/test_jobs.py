@@ -166,4 +166,4 @@ def test_the_bar_shows_the_error_of_a_job(window):
     bar.start(in_worker("refuse"))
     bar.wait()
     bar.stop()
-    assert window.host.errors == ["cine.nrrd is empty. Choose a 3D model as the 3D image under Load."]
+    assert window.host.errors == ["cine.nrrd is empty. Choose a 3D model as the 3D image under Patient."]

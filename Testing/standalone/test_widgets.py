@@ -21,7 +21,7 @@ REAL_CLASSES = {
     **{name: kind for name, kind in vars(slicer).items() if StandIn in getattr(kind, "__mro__", ())},
     "qSlicerApplication": slicer_app.SlicerApp,
 }
-FROM_QT = {"qSlicerApplication": {"processEvents"}}
+FROM_QT = {"qSlicerApplication": {"processEvents"}, "ctkCollapsibleButton": {"text"}}
 
 
 @pytest.mark.parametrize("name", REAL_CLASSES)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import qt
 import slicer
+from PySide6 import QtWidgets
 from PySide6.QtCore import QPoint
 from PySide6.QtGui import QAction
 
@@ -59,8 +60,7 @@ def test_the_play_button_plays_and_the_view_follows(window, mouse, wait_until):
     browser = add_rising_ball()
     browser.SetPlaybackLooped(False)
     panel = window.select_module("One")
-    for control in (panel.play, panel.seek):
-        control.setMRMLSequenceBrowserNode(browser)
+    panel.player.follow(browser.GetProxyNode(browser.GetMasterSequenceNode()))
     above = mouse.at("Yellow", (20, 20, 31))
 
     def brightness():
@@ -68,9 +68,10 @@ def test_the_play_button_plays_and_the_view_follows(window, mouse, wait_until):
 
     assert brightness() < 20
     browser.SetPlaybackItemSkippingEnabled(False)
-    panel.play.onVcrPlayPause()
+    mouse.click(panel.player.button)
     wait_until(lambda: brightness() > 200, timeout_s=10)
-    assert panel.seek.slider().value == browser.GetSelectedItemNumber() > 0
+    panel.player.refresh()
+    assert panel.player.slider.value == browser.GetSelectedItemNumber() > 0
 
 
 @pytest.mark.parametrize(
@@ -107,16 +108,15 @@ def test_panels_are_entered_left_and_cleaned_up_as_on_the_desktop(window, tmp_pa
     assert window.selector.currentText() == "One"
 
 
-def test_unsaved_work_is_not_lost_without_asking(window, tmp_path):
-    asked = []
-    window.host.confirm = lambda question: bool(asked.append(question))
+def test_unsaved_work_is_not_lost_without_asking_and_can_be_saved_there(window, tmp_path, monkeypatch):
+    buttons = QtWidgets.QMessageBox.StandardButton
+    answers = [buttons.Cancel, buttons.Save]
+    monkeypatch.setattr(QtWidgets.QMessageBox, "question", lambda *_: answers.pop(0))
+    monkeypatch.setattr(QtWidgets.QFileDialog, "exec", lambda dialog: dialog.selectFile(str(tmp_path / "a.mrb")) or 1)
     add_rising_ball()
     assert not window.close()
-    assert len(asked) == 1
-
-    window.application.save_scene(tmp_path / "scene.mrb")
+    assert (window.close(), answers, (tmp_path / "a.mrb").is_file()) == (True, [], True)
     assert window.close()
-    assert len(asked) == 1
 
 
 def test_an_error_is_shown_as_plain_text(window):

@@ -1,5 +1,6 @@
 """Short ways to make the plain controls of a panel, and to update them without hearing back."""
 
+import html
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -9,6 +10,7 @@ import qt
 import slicer
 
 from motionmodel.forecasting.forecaster import LONGEST_HORIZON_S
+from motionmodel.translation import tr as _
 
 
 @contextmanager
@@ -42,6 +44,23 @@ def label(text: str = "", style: str = "") -> Any:
     return widget
 
 
+def emphasised(widget: Any, scale: float = 1.0) -> Any:
+    """In bold. With a style sheet, a widget would keep its old colours when the application's style changes."""
+    font = qt.QFont(widget.font)
+    font.setBold(True)
+    if font.pointSizeF() > 0:
+        font.setPointSizeF(scale * font.pointSizeF())
+    widget.font = font
+    return widget
+
+
+def swatch(colour: Sequence[float]) -> Any:
+    """An icon of an RGB colour, whose channels are 0 to 1."""
+    square = qt.QPixmap(12, 12)
+    square.fill(qt.QColor.fromRgbF(*map(float, colour)))
+    return qt.QIcon(square)
+
+
 def readout(style: str = "") -> Any:
     """One line that changes with every frame. A label would have the whole panel laid out again each time."""
     widget = qt.QLineEdit()
@@ -71,8 +90,17 @@ def button(text: str, tip: str, action: Callable[[], None], checkable: bool = Fa
 
 
 def main_button(text: str, tip: str, action: Callable[[], None]) -> Any:
-    widget = button(text, tip, action)
-    widget.styleSheet = "font-weight: bold; padding: 7px"
+    widget = emphasised(button(text, tip, action))
+    widget.minimumHeight = 2 * widget.fontMetrics().height()
+    return widget
+
+
+def tool_button(text: str, tip: str, action: Callable[[], None], checkable: bool = False) -> Any:
+    """Narrower than a ``button``, for several in a row."""
+    widget = qt.QToolButton()
+    widget.text, widget.toolTip, widget.checkable = text, tip, checkable
+    widget.setSizePolicy(qt.QSizePolicy.Preferred, qt.QSizePolicy.Fixed)
+    widget.connect("clicked()", action)
     return widget
 
 
@@ -89,6 +117,7 @@ def row(*widgets: Any, stretch: int | None = None) -> Any:
     holder.setSizePolicy(qt.QSizePolicy.Preferred, qt.QSizePolicy.Fixed)
     layout = qt.QHBoxLayout(holder)
     layout.setContentsMargins(0, 0, 0, 0)
+    layout.setSpacing(4)
     for index, widget in enumerate(widgets):
         layout.addWidget(widget, int(index == stretch))
     return holder
@@ -120,7 +149,7 @@ def group(title: str, *widgets: Any) -> Any:
 
 
 def node_selector(kinds: Sequence[str], none: str, tip: str, on_chosen: Callable[[Any], None]) -> Any:
-    """``on_chosen`` hears only the user. A selector also moves on by itself, perhaps to another patient's node."""
+    """Set it with ``show_node``. It also moves on by itself, perhaps to another patient's node, and that is unheard."""
     selector = slicer.qMRMLNodeComboBox()
     selector.nodeTypes = [f"vtkMRML{kind}Node" for kind in kinds]
     selector.hideChildNodeTypes = ["vtkMRMLLabelMapVolumeNode"]
@@ -132,6 +161,11 @@ def node_selector(kinds: Sequence[str], none: str, tip: str, on_chosen: Callable
     selector.setMRMLScene(slicer.mrmlScene)
     selector.connect("nodeActivated(vtkMRMLNode*)", on_chosen)
     return selector
+
+
+def show_node(selector: Any, node: Any) -> None:
+    with quiet(selector):  # Slicer's selector would say that the user had chosen it.
+        selector.setCurrentNode(node)
 
 
 def slider(most: float, step: float, unit: str, tip: str, action: Callable[[float], None]) -> Any:
@@ -146,7 +180,7 @@ def slider(most: float, step: float, unit: str, tip: str, action: Callable[[floa
 
 
 def horizon_slider(action: Callable[[float], None]) -> Any:
-    tip = "Show where everything will be this long after each frame, from that frame and earlier."
+    tip = _("Show where everything will be this long after each frame, from that frame and earlier.")
     widget = slider(1000 * LONGEST_HORIZON_S, 100, "ms", tip, action)
     widget.tracking = False
     return widget
@@ -159,6 +193,7 @@ def number(least: float, most: float, decimals: int, unit: str, tip: str, action
     box.singleStep = 10.0**-decimals
     box.suffix = f" {unit}".rstrip()
     box.keyboardTracking = False
+    box.minimumWidth = box.fontMetrics().horizontalAdvance("000.0 mm") + 10  # Slicer's own would be twice that.
     box.toolTip = tip
     box.connect("valueChanged(double)", action)
     return box
@@ -167,7 +202,7 @@ def number(least: float, most: float, decimals: int, unit: str, tip: str, action
 def required_number(unit: str, action: Callable[[float], None] = lambda _value: None) -> Any:
     """For a positive number that has no safe default: it starts at 0, shown as not given."""
     box = number(0, 100, 3, unit, "", action)
-    box.singleStep, box.specialValueText = 0.05, "not given"
+    box.singleStep, box.specialValueText = 0.05, _("not given")
     return box
 
 
@@ -198,6 +233,11 @@ class ComboBox:
             self.widget.clear()
             self.widget.addItems(list(texts.values()))
         self.widget.currentIndex = list(self._texts).index(value) if value in self._texts else -1
+
+    def paint(self, colours: Sequence[Sequence[float]]) -> None:
+        """Give each entry a swatch."""
+        for index, colour in enumerate(colours):
+            self.widget.setItemIcon(index, swatch(colour))
 
     @property
     def value(self) -> Any:
@@ -260,6 +300,21 @@ class TextTable:
         index = self.widget.currentRow()
         return index if 0 <= index < len(self.rows) else None
 
+    def paint(self, colours: Sequence[Sequence[float] | None]) -> None:
+        """Give each row a swatch, or none."""
+        with quiet(self.widget):
+            for index, colour in enumerate(colours):
+                self.widget.item(index, 0).setIcon(qt.QIcon() if colour is None else swatch(colour))
+            self.widget.resizeColumnToContents(0)
+
+    def fit_height(self, most_rows: int) -> None:
+        """Be just tall enough for the rows, up to ``most_rows``."""
+        table = self.widget
+        height = table.horizontalHeader().sizeHint.height() + 2 * table.frameWidth
+        too_wide = sum(map(table.columnWidth, range(table.columnCount))) > table.viewport().width
+        height += table.horizontalScrollBar().sizeHint.height() * too_wide
+        table.setFixedHeight(height + table.verticalHeader().defaultSectionSize * min(len(self.rows), most_rows))
+
     def select(self, index: int | None) -> None:
         if index != self.selected:
             self.widget.setCurrentCell(-1 if index is None else index, 0)
@@ -269,6 +324,7 @@ class TextTable:
             return
         self.headings, self.rows = headings, rows
         with quiet(self.widget) as table:
+            table.horizontalHeader().highlightSections = False
             table.columnCount = len(headings)
             table.rowCount = len(rows)
             table.setHorizontalHeaderLabels(list(headings))
@@ -284,3 +340,21 @@ class TextTable:
             table.horizontalHeader().stretchLastSection = False
             table.resizeColumnsToContents()
             table.horizontalHeader().stretchLastSection = True
+
+
+class Legend:
+    """Swatches, each beside its name."""
+
+    def __init__(self) -> None:
+        self.widget = qt.QLabel()
+        self.widget.textFormat, self.widget.wordWrap = qt.Qt.RichText, True
+        self.colours: Mapping[str, Sequence[float]] = {}
+
+    def show(self, colours: Mapping[str, Sequence[float]]) -> None:
+        self.colours = colours
+        entries = (
+            f'<font color="{qt.QColor.fromRgbF(*map(float, colour)).name()}">■</font>&nbsp;'
+            + html.escape(name).replace(" ", "&nbsp;")
+            for name, colour in colours.items()
+        )
+        show_text(self.widget, " &nbsp; ".join(entries))

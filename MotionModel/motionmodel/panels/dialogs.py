@@ -21,6 +21,10 @@ def ask_file(parent: Any, title: str) -> Path | None:
     return Path(name) if name else None
 
 
+def ask_files(parent: Any, title: str) -> list[Path]:
+    return [Path(name) for name in qt.QFileDialog.getOpenFileNames(parent, title)]
+
+
 def ask_folder(parent: Any, title: str) -> Path | None:
     name = qt.QFileDialog.getExistingDirectory(parent, title)
     return Path(name) if name else None

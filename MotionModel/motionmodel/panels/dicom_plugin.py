@@ -132,7 +132,7 @@ class MotionDicomPlugin(DICOMPlugin):
 
     def _loading(self, loadable: Any, uids: str) -> Task:
         from motionmodel.io.lazy_series import overridden
-        from motionmodel.panels.track.opening import read_headers
+        from motionmodel.panels.track.asking import read_headers
         from motionmodel.scene import session
         from motionmodel.scene.nodes.images import add_series, browser_of, fill_sequence
 

@@ -11,7 +11,8 @@ from motionmodel.errors import InputError
 from motionmodel.panels import controls
 from motionmodel.panels.host import Host
 from motionmodel.panels.jobs import Worker
-from motionmodel.scene.logic.tasks import InThread, InWorker, Task
+from motionmodel.scene.logic.tasks import InThread, InWorker, Span, Task
+from motionmodel.translation import tr as _
 from motionmodel.workflows.messages import StageProgress
 
 _TURN_S = 0.02
@@ -33,6 +34,7 @@ class TaskRunner:
         self._waiting: Future | None = None
         self._latest: tuple[str, float] | None = None
         self._cancelled = False
+        self._span: Span | None = None
         self._owner = qt.QObject()
         self._timer = controls.timer(self._owner, self._turn, once=True)
 
@@ -43,9 +45,10 @@ class TaskRunner:
     def start(self, task: Task) -> None:
         """Return at once. The user is shown any bad input."""
         if self.running:
-            raise InputError("Another job is running. Wait for it, or cancel it.")
+            raise InputError(_("Another job is running. Wait for it, or cancel it."))
         self._task, self._cancelled, self.job, self._waiting = task, False, None, None
-        self._show("Starting…")
+        self._span = None
+        self._show(_("Starting…"))
         self._on_busy(True)
         self._timer.start(0)
 
@@ -66,7 +69,7 @@ class TaskRunner:
 
     def cancel(self) -> None:
         if self.running:
-            self._show("Cancelling…", cancellable=False)
+            self._show(_("Cancelling…"), cancellable=False)
             self._cancelled = True
             if self.job is not None and not self.job.done():
                 self.worker.cancel()
@@ -112,7 +115,10 @@ class TaskRunner:
         try:
             error = finished and finished.exception()
             step = self._task.throw(error) if error else self._task.send(finished and finished.result())
-            while isinstance(step, StageProgress) and step.done > 0 and time.monotonic() < deadline:
+            while isinstance(step, Span) or (
+                isinstance(step, StageProgress) and step.done > 0 and time.monotonic() < deadline
+            ):
+                self._span = step if isinstance(step, Span) else self._span
                 step = next(self._task)
         except StopIteration:
             return False
@@ -161,12 +167,17 @@ class TaskBar(TaskRunner):
 
         super().__init__(host, show_if_busy)
         self.widget, self.stage, self.bar = qt.QWidget(), controls.label(), qt.QProgressBar()
-        self.cancel_button = controls.button("Cancel", "", self.cancel)
+        self.cancel_button = controls.button(_("Cancel"), "", self.cancel)
         controls.column(self.widget, self.stage, controls.row(self.bar, self.cancel_button, stretch=0))
         self.widget.hide()
+        self._done = 0.0
 
     def _show(self, stage: str, done: float | None = None, cancellable: bool = True) -> None:
         self.stage.text, self.cancel_button.enabled = stage, cancellable
+        if self._span is not None:
+            done = self._done = max(self._done, self._span.share(stage, done or 0.0))
+        else:
+            self._done = 0.0
         self.bar.setRange(0, 0 if done is None else _BAR_STEPS)
         if done is not None:
             self.bar.value = round(done * _BAR_STEPS)

@@ -3,25 +3,31 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from motionmodel.errors import InputError
-from motionmodel.imaging import Grid, Landmarks, Series, Volume
+from motionmodel.imaging import Grid, Landmarks, Roi, Series, Volume
 from motionmodel.imaging.grid import PLANE_AXES
-from motionmodel.motion import PatientModel
+from motionmodel.motion import PatientModel, TrackedMotion
 from motionmodel.motion.arrays import pack_model, unpack_model
 from motionmodel.motion.model import Evidence
 from motionmodel.scene.annotations import marks
-from motionmodel.scene.display import views
+from motionmodel.scene.annotations.drawn_on import default_image
+from motionmodel.scene.annotations.structures import Structure, structures, target_of
+from motionmodel.scene.display import layouts, views
 from motionmodel.scene.nodes import storage
 from motionmodel.scene.nodes.coordinates import ras_matrix, to_world
 from motionmodel.scene.nodes.image_refs import ImageRef, key_of, places_of
 from motionmodel.scene.nodes.images import add_series, add_volume, frame_count, read_series
 from motionmodel.scene.nodes.lifetime import add_node
 from motionmodel.scene.settings import TrackSettings
-from motionmodel.scene.tracked_cine import TrackedInputs, chosen_segments
+from motionmodel.scene.tracked_cine import TrackedInputs, other_inputs
+from motionmodel.translation import tr as _
+
+if TYPE_CHECKING:
+    from motionmodel.io.tables import SurrogateTrace
 
 _MODEL_ROLE = "MotionModel.Model"
 _CUT_ROLE = "MotionModel.Cut"
@@ -42,7 +48,7 @@ def model_behind(node: Any) -> PatientModel | None:
 
 def add_slices_of(image: Any) -> Any:
     """Make a cine of the slice that the sagittal view shows, in each phase of a 4D image. Returns its volume node."""
-    cine = add_series(slices_of(read_series(image), views.point_on("Yellow")), f"Slice of {image.GetName()}")
+    cine = add_series(slices_of(read_series(image), views.point_on(layouts.SAGITTAL)), f"Slice of {image.GetName()}")
     image.SetNodeReferenceID(_CUT_ROLE, cine.GetID())
     return cine
 
@@ -100,21 +106,41 @@ def evidence_of(settings: TrackSettings) -> Evidence:
     return kinds[min(sum(map(frame_count, volume_nodes(settings))), 3)]
 
 
-def rough_targets(settings: TrackSettings) -> tuple[Landmarks, int | None]:
-    """Where the annotations are, to within a breath: those of the 3D image, or else those of the cine with a frame."""
-    drawn = [(np.array(mark.position), mark.place) for mark in marks.read_marks(settings.landmarks)]
-    regions = ((marks.read_roi(settings.segmentation, each), each.place) for each in chosen_segments(settings))
-    drawn += [(roi.centroid, place) for roi, place in regions if roi is not None]
-    images, cine = {key_of(node) for node in volume_nodes(settings)}, key_of(settings.cine)
-    points, frame = [point for point, place in drawn if place is None or place.key in images], None
-    if not points and (on_cine := [(point, place.frame) for point, place in drawn if place and place.key == cine]):
-        points, frame = [point for point, _ in on_cine], on_cine[0][1]
-    return Landmarks(tuple(f"Target {n + 1}" for n in range(len(points))), np.reshape(points, (-1, 3))), frame
+@dataclass(frozen=True)
+class DrawnTogether:
+    """Structures of one ``frame`` of the cine or one ``phase``. With neither, of the reference."""
+
+    landmarks: Landmarks
+    rois: list[Roi]
+    frame: int | None = None
+    phase: int | None = None
+
+
+def drawn_structures(settings: TrackSettings, phases: dict[ImageRef, int]) -> list[DrawnTogether]:
+    """Those that can be followed, by the image that they were drawn on. The target's image comes first."""
+    target, groups = target_of(settings), dict[ImageRef | None, list[Structure]]()
+    for each in sorted(structures(settings), key=lambda each: each != target):
+        groups.setdefault(each.drawn.place, []).extend([each] * each.moves)
+    found, cine = [], settings.cine and key_of(settings.cine)
+    for place, members in groups.items():
+        frame, phase = place.frame if place and place.key == cine else None, phases.get(place) if place else None
+        points = {each.name: each.drawn.position for each in members if isinstance(each.drawn, marks.Mark)}
+        segments = {each.name: each.drawn for each in members if isinstance(each.drawn, marks.Segment)}
+        regions = {name: marks.read_roi(settings.segmentation, segment) for name, segment in segments.items()}
+        rois = [Roi(name, roi.mask) for name, roi in regions.items() if roi is not None]
+        is_known = default_image(settings) is not None if place is None else (frame, phase) != (None, None)
+        if is_known and (points or rois):
+            landmarks = Landmarks(tuple(points), np.reshape(list(points.values()), (-1, 3)))
+            found.append(DrawnTogether(landmarks, rois, frame, phase))
+    return found
 
 
 @dataclass(frozen=True, eq=False)
 class Snapshot:
-    """``volumes`` are to be fitted, unless there is a saved ``model``. ``setup`` is today's volume or a 4×4 matrix."""
+    """``volumes`` are to be fitted, unless there is a saved ``model``. ``setup`` is today's volume or a 4×4 matrix.
+
+    ``cine`` is empty where a trace stands in for it.
+    """
 
     inputs: TrackedInputs
     cine: Series
@@ -128,7 +154,8 @@ def take_snapshot(settings: TrackSettings, cut: Series | None = None) -> Snapsho
 
     ``cut`` is a cine made of the 3D image, which takes the place of the chosen cine and its set-up.
     """
-    cine, nodes = cut or _cine(settings), volume_nodes(settings)
+    by_trace = cut is None and settings.cine is None and None not in (settings.trace, settings.image)
+    cine, nodes = Series([]) if by_trace else cut or _cine(settings), volume_nodes(settings)
     model = model_behind(settings.image)
     if model is not None and settings.image.GetParentTransformNode() is not None:
         raise InputError(
@@ -142,13 +169,30 @@ def take_snapshot(settings: TrackSettings, cut: Series | None = None) -> Snapsho
             )
     if len(nodes) == 2 and nodes[0] is nodes[1]:
         raise InputError(f"{nodes[0].GetName()} is chosen twice. Choose another breath, or None, as the second volume.")
-    setup = _setup(settings) if nodes and not cut else None
-    return Snapshot(TrackedInputs(settings.cine, phases_of(settings, model)), cine, volumes, model, setup)
+    setup = _setup(settings) if nodes and not cut and not by_trace else None
+    inputs = TrackedInputs(settings.cine or settings.trace, phases_of(settings, model), given=other_inputs(settings))
+    return Snapshot(inputs, cine, volumes, model, setup)
+
+
+def lacks_timing(cine: Any) -> bool:
+    try:
+        return cine is not None and len(series := read_series(cine)) > 1 and series.times_s is None
+    except InputError:
+        return False
+
+
+def trace_of(result: TrackedMotion) -> SurrogateTrace:
+    """That which drove a result."""
+    from motionmodel.io.tables import SurrogateTrace
+
+    trace = result.provenance.trace
+    assert trace is not None
+    return SurrogateTrace(trace.times_s, trace.levels[:, None], ("amplitude",))
 
 
 def _cine(settings: TrackSettings) -> Series:
     if settings.cine is None:
-        raise InputError("There is no cine to track. Choose or open one under Load.")
+        raise InputError(_("There is no cine to track. Open one under Patient."))
     cine = read_series(settings.cine)
     if not cine.images[0].grid.is_slice:
         raise InputError(f"{cine.source.name} is 3D. Choose it as the 3D image, and a 2D cine as the cine.")

@@ -1,6 +1,6 @@
-"""A study in the views, following the cine's sequence browser, which is the only clock."""
+"""A study in the views, following its sequence browser, which is the only clock."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -8,228 +8,276 @@ import numpy as np
 from motionmodel.imaging import BackwardField, Grid, Volume
 from motionmodel.motion import MotionState
 from motionmodel.motion.future import change_between
-from motionmodel.scene.display import views
+from motionmodel.scene.display import framing, maps, views
+from motionmodel.scene.display.anatomy import BodyMasks
+from motionmodel.scene.display.borrowed import BorrowedViews
+from motionmodel.scene.display.captions import WARNING
 from motionmodel.scene.display.comparison import ComparisonLayer
+from motionmodel.scene.display.layouts import ACQUIRED, PLANES, PREDICTED
 from motionmodel.scene.display.motion import MotionDisplay
 from motionmodel.scene.display.plot import MotionPlot
-from motionmodel.scene.display.shapes import SeenPoints
+from motionmodel.scene.display.shapes import Crosses
+from motionmodel.scene.display.view_text import write_captions
 from motionmodel.scene.nodes.coordinates import flip
-from motionmodel.scene.nodes.images import frame_of, is_playing, pause, set_grey_window, set_volume
+from motionmodel.scene.nodes.images import frame_of, go_to_frame, is_playing, pause, set_grey_window, set_volume
 from motionmodel.scene.nodes.lifetime import Observations, Transients, one_render
 from motionmodel.scene.scoring import observations
 from motionmodel.scene.settings import TrackSettings
-from motionmodel.scene.tracked_cine import TrackedCine
+from motionmodel.scene.study import Study
+from motionmodel.scene.tracked_cine import CORRECTED_MM
+from motionmodel.translation import tr as _
 
 _TRAIL_S = 6.0
 _LEAST_DRAG_MM = 0.2
 
 
 class Playback:
-    """``on_drag`` is told the index of a landmark that the user has dragged, and its new LPS position."""
+    """It has the views from ``arrange`` until ``hide``. Hidden, its nodes still move, for a user who shows them.
+
+    ``on_drag`` is told the index of a landmark that the user has dragged, and its new LPS position.
+    """
 
     def __init__(
         self,
-        study: TrackedCine,
+        study: Study,
         settings: TrackSettings,
-        aim: views.SliceAim,
+        borrowed: BorrowedViews,
+        anatomy: BodyMasks,
         on_drag: Callable[[int, np.ndarray], None],
-        body: Volume | None = None,
     ) -> None:
-        self._study, self._settings, self._aim, self._on_drag = study, settings, aim, on_drag
-        self.display = MotionDisplay(study.original.model, body)
+        self.study, self._settings, self._borrowed, self._on_drag = study, settings, borrowed, on_drag
+        self.display = MotionDisplay(study.model, anatomy, _("Motion in {name}").format(name=study.name))
         self._match_brightness()
         self._nodes = Transients()
-        self.plot = MotionPlot(self._nodes)
+        self.plot = MotionPlot(self._nodes, lambda step: go_to_frame(study.player, step))
+        self.plot.chart.SetXAxisTitle(study.abscissa)
         self.comparison = ComparisonLayer(self._nodes)
-        self.seen = SeenPoints(self._nodes)
-        self._showing_observations = self._result_hidden = False
+        self.seen = Crosses(self._nodes, "Marked by the user", (0.2, 1.0, 0.4))
+        self.uncorrected = Crosses(self._nodes, "Before the corrections", WARNING)
+        self.in_views = self._showing_observations = self._blind = False
+        self._stretches: Mapping[str, np.ndarray | None] = {}
         self._plane: Grid | None = None
-        self._warped = study.original.model.reference
-        self._dragged_in = ""
-        self._plane_of = {
-            int(n): grid for grid, ns in zip(study.cine.grids, study.cine.positions, strict=True) for n in ns
-        }
+        self._zoom: Grid | None = None
+        self._drawn_in: list[Any] = []
+        self._warped, self._dragged_in, self._draggable = study.model.reference, "", False
         self._watching = Observations()
         moving = self.display.landmarks.node
         self._watching.add(moving, moving.PointStartInteractionEvent, self._drag_started)
         self._watching.add(moving, moving.PointEndInteractionEvent, self._drag_ended)
+        self.set_structures()
+        self.hide()
 
     @property
     def frame(self) -> int:
-        return frame_of(self._study.cine_node)
+        """The step that is shown."""
+        return frame_of(self.study.player)
 
     @property
     def in_plane(self) -> bool:
-        return not self._study.original.model.is_3d
+        return not self.study.model.is_3d
 
-    def set_targets(self) -> None:
-        """Take the study's landmarks and regions. Call ``set_layers`` afterwards."""
-        study = self._study
-        self.display.set_targets(study.result.landmarks, study.result.rois, [s.colour for s in study.segments])
+    def set_structures(self) -> None:
+        """Take the study's landmarks, regions and target. Call ``set_layers`` afterwards."""
+        study = self.study
+        self._trusted, self._drawn_in = study.paths.target_ok, []
+        self.display.set_structures(study.carried, study.target, study.planned_setup)
+        if not self.in_views:
+            self.display.keep_to(())
+        if study.target is None:
+            self.plot.set_depths(study.paths, study.depths())
+        else:
+            before = study.before and study.displacements(study.before)
+            self.plot.set_target(study.displacements(study.paths), study.target, study.axis_names, before)
+        self.mark_stretches(self._stretches)
+
+    def mark_stretches(self, stretches: Mapping[str, np.ndarray | None]) -> None:
+        """Mark the steps of each ``hold``, or of the ``beam``, on the plot. None takes a mark away."""
+        self._stretches = {**self._stretches, **stretches}
+        for kind, during in stretches.items():
+            self.plot.mark(kind, during)
 
     def arrange(self) -> None:
-        """Choose the layout and aim every view. Call ``set_layers`` afterwards."""
-        views.use_layout("compare" if self.in_plane else self._settings.layout, self._study.cine.grids[0])
+        """Take the views, and aim them. Call ``set_layers`` afterwards."""
+        self._borrowed.take(framing.layout_for(self.study, self._settings.layout))
+        self.in_views, self._drawn_in = True, []
+        self.plot.put_in_view()
+        self.put_volumes()
         self.aim_views()
 
     def aim_views(self) -> None:
-        """Aim the views of the present layout, which may be one that the user chose in Slicer."""
-        study, first = self._study, self._study.cine.grids[0]
-        self.plot.put_in_view()
-        shown, self._plane = views.visible_slices(), None
-        imaged = study.original.model.reference.grid.transformed(study.original.states.setups[-1])
-        own_views = {views.view_along(plane): plane for plane in reversed(study.cine.grids)}
-        for name in set(shown) & set(views.STANDARD):
-            if name in own_views:
-                self._aim.along(name, own_views[name], imaged)
-            else:
-                self._aim.across(name, imaged, first.centre)
-        self.centre_on_target()
-        crossing = [name for name in views.STANDARD[:2] if name in shown and name not in own_views]
-        self.display.glyphs.raise_from(views.slice_node(crossing[0]) if crossing else None)
-        views.aim_camera(imaged, first)
+        self._plane, self._zoom = None, framing.around_target(self.study) if self._settings.zoomed else None
+        framing.aim_crossing_views(self._borrowed.aim, self.study, self._zoom)
 
-    def centre_on_target(self) -> None:
-        """Move the views that cross the cine to the target's usual place."""
-        if (target := self._study.target) is not None:
-            own = {views.view_along(plane) for plane in self._study.cine.grids}
-            for name in set(views.visible_slices()) & set(views.STANDARD) - own:
-                views.move_slice(name, np.median(self._study.paths.positions[:, target], axis=0))
+    def put_volumes(self) -> None:
+        """Give each slice view the image that its caption speaks of."""
+        study, mapped = self.study, self._mapped
+        for name in views.visible_slices():
+            image = (study.acquired_volume or self.display.volume) if "volume" in self._layers else None
+            if name == ACQUIRED or (name == PREDICTED and self._comparing):
+                image = study.cine_node if name == ACQUIRED else self.comparison.node
+            views.show_volumes(name, image, self.display.map.node if name in mapped else None, maps.OPACITY)
 
     def set_layers(self) -> None:
-        """Apply the settings that say what is drawn, and draw the present frame."""
-        settings, study, shown = self._settings, self._study, views.visible_slices()
-        predicted = [name for name in shown if name != views.ACQUIRED]
-        if views.ACQUIRED in shown:
-            views.show_volumes(views.ACQUIRED, study.cine_node)
-        if self._comparing:
-            predicted.remove(views.PREDICTED)
-            views.show_volumes(views.PREDICTED, self.comparison.node)
-        layers = ["volume"] if self._result_hidden else settings.layers
-        self.display.set_layers(layers, settings.overlay if predicted else "", predicted)
-        in_3d = views.PREDICTED if views.PREDICTED in shown else views.view_along(study.cine.grids[0])
-        views.show_slices_in_3d([in_3d] if "volume" in settings.layers else [])
-        if study.target is None:
-            self.plot.set_depths(study.paths, study.result.depths(study.paths.horizon_ms))
-        else:
-            self.plot.set_target(study.breathing(ahead=True), study.target, study.axis_names)
+        """Apply the settings that say what is drawn, and draw the present step."""
+        self.display.set_map(self._settings.overlay, self._mapped)
+        self.put_volumes()
+        self.display.set_layers(self._layers, in_3d=views.three_d_node() is not None)
         self.show_frame()
 
     def show_frame(self) -> None:
-        study, frame = self._study, self.frame
-        paths = study.paths
-        state = study.result.state(frame, paths.horizon_ms)
-        recent = paths.positions[paths.times_s.searchsorted(state.time_s - _TRAIL_S) : frame + 1]
-        model, playing = study.result.model, is_playing(study.cine_node)
+        study, step = self.study, self.frame
+        state, model, playing = study.state(step), study.model, is_playing(study.player)
         field = model.passing_field(state) if playing else model.field(state)
-        source, warp = self._prediction(frame, state, field)
+        source, warp = self._prediction(step, state, field)
+        recent, thorough = self._recent(step), not (self.in_views or playing)
         with one_render():
-            self._follow_plane(self._plane_of[frame])
-            if self._settings.follow_target and study.target is not None:
-                for name in views.STANDARD:
-                    views.move_slice(name, recent[-1, study.target])
             if self.in_plane and source is not self._warped:
                 set_volume(self.display.volume, source)
                 self._warped = source
             self.display.motion.set(warp)
-            self.display.show(model, state, field, playing)
-            self.display.show_targets(recent, study.target, field, state.ok)
-            self.plot.show_frame(frame)
-            self._draw_observations()
-            if self._comparing:
-                self._compare(frame, source, warp)
+            if self.in_views:
+                self._follow(step, recent[-1])
+            self.display.show(model, state, field, playing, thorough)
+            self.display.show_structures(model, state, field, recent, self._trusted[step], thorough)
+            if (edit := study.drawn_at(step)) and (contour := self.display.target_contour):
+                contour.show_instead(edit)
+            if self.in_views:
+                self._annotate(step, source, warp)
 
     def show_observations(self, shown: bool, alone: bool) -> None:
         """Draw the user's marks of the present frame. ``alone`` hides whatever could sway the next one."""
-        self._showing_observations = shown
-        if alone != self._result_hidden:
-            self._result_hidden = alone
-            if self._settings.showing_motion:
-                self.set_layers()
-        self._draw_observations()
+        self._showing_observations, self._blind = shown, alone
+        if self.in_views:
+            self.set_layers()
+
+    def allow_dragging(self, allowed: bool) -> None:
+        self._draggable = allowed
+        self.display.landmarks.node.SetLocked(not allowed or self.study.frame_at(self.frame) is None)
 
     def hide(self) -> None:
-        self.seen.show([])
-        self.display.set_layers(())
-        views.show_slices_in_3d(())
+        self.in_views = False
+        self.plot.release()
+        for crosses in (self.seen, self.uncorrected):
+            crosses.show([])
+        self.display.set_map(self._settings.overlay or "uncertainty", ())
+        self.display.keep_to(())
 
     def remove(self) -> None:
         self._watching.clear()
+        self.plot.release()
         self._nodes.remove()
         self.display.remove()
 
     @property
+    def _layers(self) -> list[str]:
+        return ["volume"] if self._blind else self._settings.layers
+
+    @property
     def _comparing(self) -> bool:
-        return self._settings.comparison != "side by side" and views.PREDICTED in views.visible_slices()
+        return self._settings.comparison != "side by side" and PREDICTED in views.visible_slices()
+
+    @property
+    def _mapped(self) -> list[str]:
+        """The views that have the map."""
+        overlay = self._settings.overlay
+        if not overlay or self._blind or (overlay == "uncertainty" and not self.study.has_uncertainty):
+            return []
+        return [
+            name for name in views.visible_slices() if name in PLANES or (name == PREDICTED and not self._comparing)
+        ]
 
     def _match_brightness(self) -> None:
         """Window the prediction on the cine's own plane, so that the two look alike side by side."""
-        original = self._study.original
-        points = original.planes[0].transformed(np.linalg.inv(original.states.setups[0])).with_spacing(3.0).points()
-        reference = original.model.reference
-        set_grey_window(
-            self.display.volume.GetDisplayNode(), reference.sample(points[reference.grid.contains(points, 2.0)])
-        )
+        if self.study.cine:
+            points = (
+                self.study.cine.grids[0].transformed(np.linalg.inv(self.study.setups[0])).with_spacing(3.0).points()
+            )
+            reference = self.study.model.reference
+            if (inside := reference.grid.contains(points, 2.0)).any():
+                set_grey_window(self.display.volume.GetDisplayNode(), reference.sample(points[inside]))
+
+    def _recent(self, step: int) -> np.ndarray:
+        """Where the targets have lately been, ending with now. A single breath is drawn all the way round."""
+        paths = self.study.paths
+        if self.study.is_timed:
+            return paths.positions[paths.times_s.searchsorted(paths.times_s[step] - _TRAIL_S) : step + 1]
+        return paths.positions[np.arange(step, step + len(paths.ok) + 1) % len(paths.ok)]
+
+    def _follow(self, step: int, positions: np.ndarray) -> None:
+        """Keep the views on the frame's plane, and if the user wishes on the target."""
+        study, shown = self.study, views.visible_slices()
+        if (plane := study.plane_at(step)) is not None and not (self._plane and plane.matches(self._plane)):
+            self._plane = plane
+            for name in set(shown) & {ACQUIRED, PREDICTED}:
+                self._borrowed.aim.along(name, plane, self._zoom)
+        if self._settings.follow_target and study.target is not None:
+            for name in set(shown) & set(PLANES):
+                self._borrowed.aim.move(name, positions[study.target])
+        # Nothing of another moment is drawn over an acquired image.
+        acquired = study.frame_at(step) is not None
+        if (drawn_in := [v for v in views.own_nodes() if acquired or v.GetLayoutName() != ACQUIRED]) != self._drawn_in:
+            self._drawn_in = drawn_in
+            self.display.keep_to(drawn_in)
+            self.allow_dragging(self._draggable)
+
+    def _annotate(self, step: int, source: Volume, warp: BackwardField) -> None:
+        study, settings = self.study, self._settings
+        self.plot.show_frame(step)
+        write_captions(self._borrowed.captions, study, step, settings.comparison, self._blind)
+        marked = observations(settings) if self._showing_observations else []
+        self.seen.show([each.position for each in marked if each.frame == study.frame_at(step)])
+        earlier = study.before.positions[step] if study.before and self._draggable else study.paths.positions[step]
+        self.uncorrected.show(earlier[np.linalg.norm(earlier - study.paths.positions[step], axis=1) > CORRECTED_MM])
+        if self._comparing:
+            self._compare(step, source, warp)
 
     def _frames_like(self, frame: int) -> np.ndarray:
         """Those that lie in the same plane."""
-        cine = self._study.cine
-        return cine.positions[cine.grids.index(self._plane_of[frame])]
+        assert self.study.cine is not None
+        return next(frames for frames in self.study.cine.positions if frame in frames)
 
-    def _reference(self, frame: int) -> Volume:
-        """Without a 3D model, each plane has a reference of its own: its first frame."""
-        reference = self._study.original.model.reference
-        if not self.in_plane or self._plane_of[frame].matches(reference.grid):
-            return reference
-        return self._study.cine.images[self._frames_like(frame)[0]]
-
-    def _follow_plane(self, plane: Grid) -> None:
-        if plane is self._plane:
-            return
-        self._plane = plane
-        for name in set(views.visible_slices()) & {views.ACQUIRED, views.PREDICTED}:
-            self._aim.along(name, plane)
-
-    def _prediction(self, frame: int, state: MotionState, field: BackwardField) -> tuple[Volume, BackwardField]:
+    def _prediction(self, step: int, state: MotionState, field: BackwardField) -> tuple[Volume, BackwardField]:
         """The image to warp, and the field to warp it with. ``field`` is the state's own.
 
-        Without a 3D model the future is made from the latest trusted frame, as tissue has crossed the plane since the
-        first.
+        Without a 3D model, a second plane's reference is its first frame. The future is then made from the latest
+        trusted frame, as tissue has crossed the plane since the first.
         """
-        study = self._study
-        if not (self.in_plane and state.horizon_ms):
-            return self._reference(frame), field
-        alike = self._frames_like(frame)
-        latest = int(max(alike[(alike <= frame) & study.paths.ok[alike]], default=frame))
-        return study.cine.images[latest], change_between(study.result.model, study.result.state(latest), state)
+        study, reference = self.study, self.study.model.reference
+        if not (self.in_plane and study.cine and study.is_timed):
+            return reference, field
+        alike = self._frames_like(step)
+        if not state.horizon_ms:
+            return reference if study.cine.images[step].grid.matches(reference.grid) else study.cine.images[
+                alike[0]
+            ], field
+        latest = int(max(alike[(alike <= step) & study.paths.ok[alike]], default=step))
+        return study.cine.images[latest], change_between(study.model, study.state(latest, ahead=False), state)
 
-    def _draw_observations(self) -> None:
-        shown = observations(self._settings) if self._showing_observations and self._settings.showing_motion else []
-        self.seen.show([each.position for each in shown if each.frame == self.frame])
-
-    def _compare(self, frame: int, source: Volume, field: BackwardField) -> None:
+    def _compare(self, step: int, source: Volume, field: BackwardField) -> None:
         """A forecast is compared with the frame of the same plane that was acquired nearest the time it is for."""
-        study, alike, times_s = self._study, self._frames_like(frame), self._study.paths.times_s
-        nearest = alike[np.abs(times_s[alike] - times_s[frame] - study.paths.horizon_ms / 1000).argmin()]
-        predicted = field.pull(source, self._plane_of[frame], outside=np.nan)
-        grey = study.cine_node.GetDisplayNode()
-        self.comparison.show(
-            study.cine.images[nearest], predicted.data, self._settings.comparison, grey.GetWindow(), grey.GetLevel()
-        )
+        study, times_s = self.study, self.study.paths.times_s
+        assert study.cine is not None
+        alike = self._frames_like(study.frame_at(step) or 0)
+        frame = study.cine.images[
+            alike[np.abs(times_s[alike] - times_s[step] - study.paths.horizon_ms / 1000).argmin()]
+        ]
+        predicted, grey = field.pull(source, frame.grid, outside=np.nan), study.cine_node.GetDisplayNode()
+        self.comparison.show(frame, predicted.data, self._settings.comparison, grey.GetWindow(), grey.GetLevel())
 
     def _drag_started(self, node: Any, _event: str) -> None:
         self._dragged_in = node.GetAttribute("Markups.MovingInSliceView") or ""
-        pause(self._study.cine_node)
+        pause(self.study.player)
 
     def _drag_ended(self, node: Any, _event: str) -> None:
-        expected = self._study.paths.positions[self.frame, : node.GetNumberOfControlPoints()]
+        expected = self.study.paths.positions[self.frame, : node.GetNumberOfControlPoints()]
         moves = flip([tuple(node.GetNthControlPointPosition(n)) for n in range(len(expected))]) - expected
+        index = int(np.linalg.norm(moves, axis=1).argmax())
         if self._dragged_in:
             # Slicer drops a dragged point onto the view's plane, which is not something that the user has said.
             normal = views.normal_of(self._dragged_in)
             moves -= np.outer(moves @ normal, normal)
-        index = int(np.linalg.norm(moves, axis=1).argmax())
-        if np.linalg.norm(moves[index]) > _LEAST_DRAG_MM:
+        # Only an acquired frame can show where a landmark really is.
+        if self._dragged_in == ACQUIRED and np.linalg.norm(moves[index]) > _LEAST_DRAG_MM:
             self._on_drag(index, expected[index] + moves[index])
         else:
             self.show_frame()

@@ -4,14 +4,18 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import slicer
 
 from motionmodel.imaging import Landmarks, Roi, Series
 from motionmodel.phantom import Breath, Phantom, breathing
 from motionmodel.progress import Progress, part_of, silent
 from motionmodel.scene import session
 from motionmodel.scene.annotations import marks
+from motionmodel.scene.display import views
+from motionmodel.scene.logic.tasks import InThread, Span, Task, steps
 from motionmodel.scene.nodes.image_refs import place_shown_by
-from motionmodel.scene.nodes.images import add_series, go_to_frame
+from motionmodel.scene.nodes.images import add_series, fill_sequence, go_to_frame
+from motionmodel.scene.settings import NO_PATIENT
 
 _FRAME_INTERVAL_S = 0.2
 
@@ -54,20 +58,31 @@ def _vessels(phantom: Phantom) -> Landmarks:
     return Landmarks(("Liver vessel", "Lung vessel", "Left lobe"), points[[liver[0], lung[0], liver[-1]]])
 
 
-def add_patient(patient: SamplePatient) -> list[Any]:
-    """Put a patient in the scene as MotionTrack's inputs. Returns the cine, 4D image, landmarks and contours."""
-    cine, image = add_series(patient.cine, "Phantom cine"), add_series(patient.phases, "Phantom 4D MRI")
+def add_patient(patient: SamplePatient, frames: Any = None) -> list[Any]:
+    """Put a patient in the scene as MotionTrack's inputs. Returns the cine, 4D image, landmarks and contours.
+
+    ``frames`` is a sequence node that already holds the cine.
+    """
+    cine, image = add_series(patient.cine, "Phantom cine", frames), add_series(patient.phases, "Phantom 4D MRI")
     go_to_frame(image, patient.exhale)
     place = place_shown_by(image)
     landmarks = marks.add_landmarks(patient.landmarks, "Phantom landmarks", place)
     contours = marks.add_segmentation("Phantom contours")
     marks.add_segment(contours, patient.tumour, place)
     work = session.current()
-    work.choose(
-        cine=cine, image=image, second_image=None, setup=None, landmarks=landmarks, segmentation=contours, segment=""
-    )
-    work.show_image(cine)
+    work.choose(**NO_PATIENT | {"cine": cine, "image": image, "landmarks": landmarks, "segmentation": contours})
+    views.offer_to_user(image)
+    work.show_image(image, patient.tumour.centroid)
     return [cine, image, landmarks, contours]
+
+
+def loading() -> Task:
+    """``load_phantom_patient``, with the application alive."""
+    yield Span(0.0, 0.9)
+    patient = yield InThread("Making the phantom", lambda progress: sample_patient(progress=progress))
+    yield Span(0.9, 1.0)
+    yield from steps("Loading", fill_sequence(frames := slicer.vtkMRMLSequenceNode(), patient.cine))
+    add_patient(patient, frames)
 
 
 def load_phantom_patient() -> list[Any]:

@@ -7,6 +7,12 @@ import slicer
 
 T = TypeVar("T")
 
+NO_PATIENT: dict[str, Any] = {
+    **dict.fromkeys(("cine", "image", "second_image", "setup", "trace", "scan_trace", "landmarks", "segmentation")),
+    **dict.fromkeys(("segment", "target"), ""),
+}
+"""The choices that put one patient away, so that nothing of theirs is used with the next."""
+
 
 class SceneSettings:
     """A view of one module's parameter node. Subclasses declare ``Value`` and ``Reference`` attributes."""
@@ -65,6 +71,11 @@ class TrackSettings(SceneSettings):
     image = Reference()
     """A volume, the proxy of a 4D image, or the reference of a saved model."""
     second_image = Reference()
+    trace = Reference()
+    """A table of an external breathing signal, which stands in for the cine or was recorded beside it."""
+    scan_trace = Reference()
+    """The same signal during the 4D scan."""
+    trace_offset_s = Value(0.0)
     setup = Reference()
     """Today's volume, or a transform."""
     interval_s = Value(0.0)
@@ -78,21 +89,30 @@ class TrackSettings(SceneSettings):
     landmarks = Reference()
     segmentation = Reference()
     segment = Value("")
-    """The ID of the one segment to follow; empty for all."""
+    """The ID of the segment that is the target, while ``target`` names none."""
 
     result = Reference()
     fitted = Reference()
     """The patient's model, if the result's method made a model of its own from it."""
     tracked_cine = Reference()
+    """The cine of the result, or the trace that stood in for one."""
+    phase_model = Reference()
+    """The model of the 3D images, if it was fitted without a cine."""
     corrections: Value[list[dict[str, Any]]] = Value([])
     sightings: Value[list[dict[str, Any]]] = Value([])
     """Each is a ``ManualObservation``."""
 
     showing_motion = Value(False)
+    showing_phases = Value(False)
+    """Whether the motion that is shown is that of the phases, although there is a tracked cine."""
     layout = Value("overview")
+    zoomed = Value(True)
     horizon_ms = Value(0.0)
-    layers = Value(["volume", "glyphs", "contours", "landmarks", "trails"])
-    overlay = Value("uncertainty")
+    layers = Value(["volume", "target"])
+    overlay = Value("")
     comparison = Value("side by side")
     target = Value("")
+    """The name of the structure that the card, the plot, the views and every decision are about."""
+    keeps_visibility = Value(False)
+    """False in a scene that was saved with its annotations hidden, and no record of that."""
     follow_target = Value(False)

@@ -9,22 +9,29 @@ import numpy as np
 
 from motionmodel.errors import InputError
 from motionmodel.forecasting.horizons import with_horizons
-from motionmodel.imaging import Landmarks, Roi
+from motionmodel.imaging import Landmarks, Series
 from motionmodel.io.limits import parsing
 from motionmodel.methods.cine import check_annotations
-from motionmodel.motion import PatientModel, TrackedMotion, Trajectories
+from motionmodel.methods.table import DEFAULT
+from motionmodel.motion import MotionState, PatientModel, Targets, TrackedMotion, Trajectories
 from motionmodel.motion.arrays import pack_model, pack_result, unpack_model, unpack_result
 from motionmodel.motion.correction import Correction, corrected
+from motionmodel.motion.measured import to_reference_space
+from motionmodel.motion.targets import rows_in
+from motionmodel.scene.annotations.carried import Carrier
 from motionmodel.scene.annotations.drawn_on import KnownImages
-from motionmodel.scene.annotations.marks import Mark, Segment, read_marks, read_roi, read_segments
+from motionmodel.scene.annotations.marks import Mark
+from motionmodel.scene.annotations.structures import Structure
 from motionmodel.scene.nodes import storage
 from motionmodel.scene.nodes.image_refs import ImageRef, key_of
 from motionmodel.scene.nodes.images import read_series
 from motionmodel.scene.nodes.lifetime import remove_node
 from motionmodel.scene.settings import TrackSettings
-from motionmodel.workflows.propagation import Propagation
+from motionmodel.scene.study import AXES, Study
+from motionmodel.translation import tr as _
 
-_AXES = ("L–R", "A–P", "S–I")
+CORRECTED_MM = 0.5
+"""A target that corrections have moved by more than this is said to be corrected."""
 
 
 @dataclass(frozen=True)
@@ -32,19 +39,27 @@ class TrackedInputs:
     """What was tracked: the cine's node, and the image behind each of the model's phases that is in the scene.
 
     ``fitted`` is the model that has those phases, if the result's is another. ``weights`` names a network's.
+    ``given`` are the ``other_inputs``, if they are known.
     """
 
     cine: Any
     phases: dict[ImageRef, int]
     fitted: PatientModel | None = None
     weights: str = ""
+    given: list[Any] | None = None
+
+
+def other_inputs(settings: TrackSettings) -> list[Any]:
+    """What a result also depends on, as JSON can keep it."""
+    nodes = settings.setup, settings.trace, settings.scan_trace
+    return [*(node and key_of(node) for node in nodes), settings.trace_offset_s, settings.interval_s]
 
 
 def store_result(settings: TrackSettings, result: TrackedMotion, inputs: TrackedInputs) -> None:
     """Make ``result`` the scene's, in place of any earlier one and its corrections."""
     arrays, description = pack_result(result)
     description["places"] = [(*place, phase) for place, phase in inputs.phases.items()]
-    description["weights"] = inputs.weights
+    description |= {"weights": inputs.weights, "given": inputs.given}
     earlier = settings.result, settings.fitted
     settings.fitted = inputs.fitted and storage.store("Fitted model", *pack_model(inputs.fitted))
     settings.result = storage.store("Tracked motion", arrays, description)
@@ -53,61 +68,82 @@ def store_result(settings: TrackSettings, result: TrackedMotion, inputs: Tracked
         remove_node(node)
 
 
-def chosen_segments(settings: TrackSettings) -> list[Segment]:
-    segments = read_segments(settings.segmentation)
-    return [segment for segment in segments if segment.id == settings.segment] or segments
-
-
 def _drawn(mark: Mark) -> list[Any]:
     """What tells a mark from any other, and from itself after it was placed anew. JSON keeps it as it is."""
     return [*mark.position, *(mark.place or ())]
 
 
-class TrackedCine:
+class TrackedCine(Study):
     """Reads the stored result, and keeps ``result`` and ``paths`` in step with the settings on ``update``.
 
     Attributes:
         original: As it was tracked. Corrections never change it.
         result: With the chosen horizon, the corrections, and the annotations carried to the reference.
         paths: Of ``result``'s landmarks and regions, at the chosen horizon.
-        marks, segments: What those landmarks and regions came from.
-        left_out: One message for each annotation that could not be followed.
+        fitted: The model of the patient's own volumes, which another method's is not.
+        phases: Which of that model's phases each image in the scene is.
     """
 
+    cine: Series
+
     def __init__(self, settings: TrackSettings) -> None:
-        self._settings = settings
-        self.node, self.cine_node = settings.result, settings.tracked_cine
+        super().__init__(settings)
+        self.node, self._carrier = settings.result, Carrier(settings)
         with parsing("The scene's tracked motion", "as a result"):
             arrays, description = storage.restore(self.node)
             self.original = self._ahead = unpack_result(arrays, description, "The scene's tracked motion")
-            self._fitted = settings.fitted and unpack_model(*storage.restore(settings.fitted), "The scene's model")
+            fitted = settings.fitted and unpack_model(*storage.restore(settings.fitted), "The scene's model")
+        self.fitted: PatientModel = fitted or self.original.model
         self.weights: str = description.get("weights", "")
-        self.cine = read_series(self.cine_node)
-        if len(self.cine) != len(self.original):
-            raise InputError(f"{self.cine.source.name} has gained or lost frames since it was tracked. Track it again.")
-        self._cine_key = key_of(self.cine_node)
-        self._phases = {ImageRef(key, frame): phase for key, frame, phase in description["places"]}
+        self._given = description.get("given")
+        self.phases = {ImageRef(key, frame): phase for key, frame, phase in description["places"]}
+        self.setups, self.source = self.original.states.setups, settings.tracked_cine
+        self.name, self.method, self.has_uncertainty = self.source.GetName(), self.original.method, True
+        self._read_source()
         self.update()
 
+    def _read_source(self) -> None:
+        self.player = self.cine_node = self.source
+        self.cine = read_series(self.source)
+        if len(self.cine) != len(self.original):
+            said = _("{name} has gained or lost frames since it was tracked. Track it again.")
+            raise InputError(said.format(name=self.cine.source.name))
+
     def update(self) -> None:
-        horizon = self._settings.horizon_ms
+        horizon = self._settings.horizon_ms if self.is_timed else 0.0
         if np.isclose(self.original.states.horizons_ms, horizon).any():
             self._ahead = self.original
         elif not np.isclose(self._ahead.states.horizons_ms, horizon).any():
             self._ahead = with_horizons(self.original, [horizon])
         self.result = corrected(self._ahead, self._corrections())
-        self.left_out: list[str] = []
-        self.marks: list[Mark] = []
-        self.segments: list[Segment] = []
-        origins = KnownImages(self._fitted or self.result.model, self._phases, self.result, self._cine_key)
-        points, rois = self._carried_marks(origins), self._carried_segments(origins)
-        names = _distinct([*(mark.label for mark in self.marks), *(roi.name for roi in rois)])
-        self.result = replace(
-            self.result,
-            landmarks=Landmarks(names[: len(points)], np.reshape(points, (-1, 3))),
-            rois=tuple(Roi(name, roi.mask) for name, roi in zip(names[len(points) :], rois, strict=True)),
-        )
+        self.model = self.result.model
+        self.carried = self._carrier.carry(self.origins(self.result), self._place, repr(self._settings.corrections))
+        annotations: dict[str, Any] = {"landmarks": self.carried.landmarks, "rois": tuple(self.carried.rois)}
+        self.result = replace(self.result, **annotations)
         self.paths = self.result.trajectories(horizon)
+        self.before = replace(self._ahead, **annotations).trajectories(horizon) if self._settings.corrections else None
+        self._status = self.paths.status
+        self.choose_target()
+
+    def origins(self, result: TrackedMotion) -> KnownImages:
+        return KnownImages(self.fitted, self.phases, result, key_of(self.source))
+
+    @property
+    def marks(self) -> list[Mark]:
+        """What the landmarks came from."""
+        return self.carried.marks
+
+    @property
+    def is_timed(self) -> bool:
+        return len(self.original) > 1
+
+    @property
+    def settings_changed(self) -> bool:
+        return self._given not in (None, other_inputs(self._settings))
+
+    @property
+    def planned_setup(self) -> np.ndarray:
+        return np.linalg.inv(to_reference_space(self.original))
 
     @property
     def own_forecast(self) -> bool:
@@ -116,43 +152,73 @@ class TrackedCine:
 
     @property
     def axis_names(self) -> tuple[str, ...]:
-        """What to call motion along L, P and S. The name is empty for an axis that a cine alone says nothing of."""
         if self.original.model.is_3d:
-            return _AXES
+            return AXES
         if "orientation" in self.cine.source.missing:
-            return ("Across", "Down", "")
+            return (_("Across"), _("Down"), "")
         unseen = np.abs([plane.normal for plane in self.cine.grids]).min(axis=0) > 0.98
-        return tuple("" if hidden else name for name, hidden in zip(_AXES, unseen, strict=True))
+        return tuple("" if hidden else name for name, hidden in zip(AXES, unseen, strict=True))
+
+    def state(self, step: int, ahead: bool = True) -> MotionState:
+        return self.result.state(step, self.paths.horizon_ms if ahead else 0.0)
+
+    def depths(self) -> np.ndarray:
+        return self.result.depths(self.paths.horizon_ms)
+
+    def frame_at(self, step: int) -> int | None:
+        return step
+
+    def moment(self, step: int) -> str:
+        return _("{seconds:.1f} s").format(seconds=self.paths.times_s[step])
+
+    def verdict(self, step: int) -> tuple[str, bool]:
+        assert self.target is not None
+        paths, at, status = self.paths, (step, self.target), self._status[step, self.target]
+        if status == "lost":
+            return _("LOST"), True
+        if self.before and (moved := np.linalg.norm(paths.positions[at] - self.before.positions[at])) > CORRECTED_MM:
+            return _("corrected by hand, {mm:.1f} mm").format(mm=moved), True
+        if paths.horizon_ms:
+            return _("in {ms:g} ms, ±{mm:.1f} mm").format(ms=paths.horizon_ms, mm=paths.radii95_mm[at]), False
+        said = _("measured, ±{mm:.1f} mm") if status == "measured" else _("inferred, ±{mm:.1f} mm")
+        return said.format(mm=paths.radii95_mm[at]), False
+
+    def unmeasured(self) -> list[str]:
+        """The structures that were drawn or changed after tracking, and so were not looked for in the frames."""
+        local, labels = self.original.states.local, self.paths.labels
+        if self.original.method != DEFAULT or not labels:
+            return []
+        if local is None:
+            return list(labels)
+        targets = Targets(self.model, self.carried.landmarks, self.carried.rois)
+        rows = rows_in(local.layout, targets.centres, targets.sizes_mm)
+        return [label for label, row in zip(labels, rows, strict=True) if row < 0]
 
     def breathing(self, ahead: bool = False) -> Trajectories:
         """Each target's displacement from the reference, without the set-up: now, or at the chosen horizon."""
-        paths = self.paths if ahead or not self.paths.horizon_ms else self.result.trajectories()
-        at_rest = np.vstack([self.result.landmarks.points, *(roi.centroid for roi in self.result.rois)])
-        setups = self.result.states.setups
-        placed = at_rest @ setups[:, :3, :3].transpose(0, 2, 1) + setups[:, None, :3, 3]
-        return replace(paths, positions=paths.positions - placed)
-
-    @property
-    def target(self) -> int | None:
-        """The index in ``paths`` of the chosen target: by default the first region, or else the first landmark."""
-        labels = self.paths.labels
-        if self._settings.target in labels:
-            return labels.index(self._settings.target)
-        return (len(self.marks) if self.segments else 0) if labels else None
+        return self.displacements(self.paths if ahead or not self.paths.horizon_ms else self.result.trajectories())
 
     def least_certain_frames(self, count: int = 10) -> list[int]:
         """The worst frame of each uncertain stretch, untrusted ones first."""
         states = self.original.states
         uncertainty = 1.0 - states.match if self.target is None else self.paths.radii95_mm[:, self.target].copy()
-        uncertainty = uncertainty + np.where(states.ok, 0, np.ptp(uncertainty) + 1)
+        trusted = states.ok if self.target is None else self.paths.target_ok[:, self.target]
+        uncertainty = uncertainty + np.where(trusted, 0, np.ptp(uncertainty) + 1)
         chosen: list[int] = []
         while len(chosen) < count and np.isfinite(uncertainty).any():
             chosen.append(int(uncertainty.argmax()))
             uncertainty[np.abs(states.times_s - states.times_s[chosen[-1]]) < 1.0] = -np.inf
         return chosen
 
-    def correct(self, landmark: int, frame: int, position: np.ndarray) -> None:
-        """Record that a landmark is really at the LPS ``position`` in ``frame``. Call ``update`` afterwards."""
+    def frame_of(self, mark: Mark) -> int | None:
+        """The frame that a landmark was placed on, if it was placed on this cine."""
+        return mark.place.frame if mark.place and mark.place.key == key_of(self.source) else None
+
+    def correct(self, landmark: int, frame: int, position: np.ndarray, questioned: bool = False) -> None:
+        """Record that a landmark is really at the LPS ``position`` in ``frame``. Call ``update`` afterwards.
+
+        ``questioned`` says that the image contradicted it, and the user kept it.
+        """
         mark = self.marks[landmark]
         record = {
             "label": self.paths.labels[landmark],
@@ -162,8 +228,10 @@ class TrackedCine:
             "position": np.asarray(position).tolist(),
             "moved_mm": float(np.linalg.norm(position - self.paths.positions[frame, landmark])),
         }
-        if mark.place is not None and mark.place.key == self._cine_key:
-            record["placed"] = [mark.place.frame, mark.position]
+        if (drawn_in := self.frame_of(mark)) is not None:
+            record["placed"] = [drawn_in, mark.position]
+        if questioned:
+            record["questioned"] = True
         self._settings.corrections = [*self._settings.corrections, record]
 
     def _corrections(self) -> list[Correction]:
@@ -176,50 +244,13 @@ class TrackedCine:
             latest[record["frame"], point] = record["position"]
         return [Correction(frame, np.array(point), np.array(position)) for (frame, point), position in latest.items()]
 
-    def _check_inside(self, name: str, point: np.ndarray) -> None:
+    def _place(self, structure: Structure, point: np.ndarray) -> np.ndarray:
+        if isinstance(mark := structure.drawn, Mark):
+            # A corrected landmark stays the piece of tissue that its corrections speak of.
+            pinned = (r["reference_point"] for r in self._settings.corrections if r["mark"] == _drawn(mark))
+            point = np.array(next(pinned, point))
         try:
-            check_annotations(self.result.model, self.cine, Landmarks(("",), point[None]), ())
+            check_annotations(self.model, self.cine or Series([]), Landmarks(("",), point[None]), ())
         except InputError:
-            raise InputError(f"{name} lies outside the images.") from None
-
-    def _carried_marks(self, origins: KnownImages) -> list[np.ndarray]:
-        points, ways = [], dict[ImageRef | None, Propagation | None]()
-        for mark in read_marks(self._settings.landmarks):
-            try:
-                if mark.place not in ways:
-                    ways[mark.place] = origins.mapper.propagation(mark.label, origins.origin(mark.label, mark.place))
-                point, propagation = np.array(mark.position), ways[mark.place]
-                point = point if propagation is None else propagation.there(point)
-                # A corrected landmark stays the piece of tissue that its corrections speak of.
-                pinned = (r["reference_point"] for r in self._settings.corrections if r["mark"] == _drawn(mark))
-                point = np.array(next(pinned, point))
-                self._check_inside(mark.label, point)
-            except InputError as reason:
-                self.left_out.append(reason.cause)
-            else:
-                self.marks.append(mark)
-                points.append(point)
-        return points
-
-    def _carried_segments(self, origins: KnownImages) -> list[Roi]:
-        rois = []
-        for segment in chosen_segments(self._settings):
-            try:
-                if (roi := read_roi(self._settings.segmentation, segment)) is None:
-                    raise InputError(f"{segment.name} is empty.")
-                _, (roi,) = origins.mapper.carry(segment.name, origins.origin(segment.name, segment.place), rois=[roi])
-                self._check_inside(segment.name, roi.centroid)
-            except InputError as reason:
-                self.left_out.append(reason.cause)
-            else:
-                self.segments.append(segment)
-                rois.append(roi)
-        return rois
-
-
-def _distinct(names: list[str]) -> tuple[str, ...]:
-    distinct: list[str] = []
-    for name in names:
-        candidates = (name, *(f"{name} ({count})" for count in range(2, len(names) + 2)))
-        distinct.append(next(candidate for candidate in candidates if candidate not in distinct))
-    return tuple(distinct)
+            raise InputError(_("{name} lies outside the images.").format(name=structure.name)) from None
+        return point

@@ -1,58 +1,83 @@
-"""Pictures of the views, with a caption that says what they are, and animations of them."""
+"""A video of the views, which say for themselves what they show."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from fractions import Fraction
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from motionmodel.io.atomic import atomic_file
-from motionmodel.methods.table import DEFAULT
-from motionmodel.scene.tracked_cine import TrackedCine
+from motionmodel.scene.nodes.images import browser_of
+from motionmodel.scene.study import Study
 
-_CAPTION_PIXELS = 26
+_FOOTER_PX = 26
 _WIDEST = 1280
+_TICK = Fraction(1, 1000)
+_LOOPS = 3
+_H264 = {"crf": "23", "preset": "veryfast", "maxrate": "1100k", "bufsize": "1100k"}
+"""At most 8.4 MB a minute."""
 
 
-def captioned(picture: np.ndarray, study: TrackedCine, frame: int) -> Image.Image:
-    """An RGB ``picture`` (height, width, 3) over a line that gives the time, and calls the prediction synthetic."""
+def film_steps(study: Study, start_s: float, stop_s: float) -> list[tuple[int, float]]:
+    """Each step to film, with its time in the video. A single breath has no stretch to choose, and is repeated."""
+    times_s = study.paths.times_s
+    if study.is_timed:
+        steps = np.flatnonzero((times_s >= start_s - 1e-3) & (times_s <= stop_s + 1e-3))
+        return list(zip(steps.tolist(), (times_s[steps] - times_s[steps[:1]]).tolist(), strict=True))
+    rate = browser_of(study.player).GetPlaybackRateFps()
+    return [(count % len(times_s), count / rate) for count in range(_LOOPS * len(times_s))]
+
+
+def with_footer(picture: np.ndarray, study: Study, corrections: int = 0) -> Image.Image:
+    """An RGB ``picture`` (height, width, 3) over a line with what holds for the whole of it."""
     image = Image.fromarray(picture)
     image.thumbnail((_WIDEST, _WIDEST))
-    page = Image.new("RGB", (image.width, image.height + _CAPTION_PIXELS), (20, 22, 28))
+    # H.264 takes even sizes only.
+    page = Image.new("RGB", (image.width // 2 * 2, image.height // 2 * 2 + _FOOTER_PX), (20, 22, 28))
     page.paste(image)
-    paths = study.paths
     parts = [
-        f"{paths.times_s[frame]:.1f} s",
-        f"Synthetic prediction, {paths.horizon_ms:g} ms ahead" if paths.horizon_ms else "Synthetic prediction",
-        *([] if study.original.method == DEFAULT else [f"Method: {study.original.method}"]),
-        *(["In-plane motion only"] if not study.original.model.is_3d else []),
-        *(["Motion off the cine's plane is assumed"] if study.original.model.evidence == "volume" else []),
-        *([] if paths.ok[frame] else ["UNTRUSTED FRAME"]),
+        *(["In-plane motion only"] if not study.model.is_3d else []),
+        *(["Motion off the cine's plane is assumed"] if study.model.evidence == "volume" else []),
+        *([f"With {corrections} correction{'s' * (corrections > 1)} by hand"] if corrections else []),
+        "MotionModel: for research and teaching, not a medical device",
     ]
-    place = (8, image.height + _CAPTION_PIXELS / 2)
-    ImageDraw.Draw(page).text(place, "   |   ".join(parts), "white", ImageFont.load_default(14), anchor="lm")
+    place = (8, page.height - _FOOTER_PX / 2)
+    ImageDraw.Draw(page).text(place, "   |   ".join(parts), "white", ImageFont.load_default(13), anchor="lm")
     return page
 
 
 class Film:
-    """An animated GIF, which slides, browsers and mail all play without a codec."""
+    """The pages keep their true times, and the size of the first."""
 
-    def __init__(self) -> None:
-        self._pages: list[Image.Image] = []
-        self._times_s: list[float] = []
+    def __init__(self, container: Any, rate: float) -> None:
+        self._container = container
+        self._stream = container.add_stream("libx264", Fraction(rate).limit_denominator(100), _H264)
+        self._stream.pix_fmt, self._stream.codec_context.time_base = "yuv420p", _TICK
+        self._size: tuple[int, int] | None = None
+        self._tick = -1
 
     def add(self, page: Image.Image, time_s: float) -> None:
-        # One palette for every frame keeps greys from flickering.
-        if self._pages:
-            first = self._pages[0]
-            self._pages.append(page.resize(first.size).quantize(palette=first, dither=Image.Dither.NONE))
-        else:
-            self._pages.append(page.quantize(method=Image.Quantize.MAXCOVERAGE))
-        self._times_s.append(time_s)
+        import av
 
-    def write(self, path: Path) -> None:
-        """The frames keep their true times, as nearly as a GIF's hundredths of a second allow."""
-        steps = np.diff(np.round(100 * np.array(self._times_s))).tolist() or [100]
-        durations = [10 * max(2, int(step)) for step in (*steps, steps[-1])][: len(self._pages)]
-        with atomic_file(path) as file:
-            first, *rest = self._pages
-            first.save(file, "GIF", save_all=True, append_images=rest, duration=durations, loop=0, optimize=False)
+        if self._size is None:
+            self._size = self._stream.width, self._stream.height = page.size
+        frame = av.VideoFrame.from_image(page.resize(self._size))
+        self._tick = max(round(time_s / _TICK), self._tick + 1)
+        frame.pts, frame.time_base = self._tick, _TICK
+        self._container.mux(self._stream.encode(frame))
+
+    def finish(self) -> None:
+        self._container.mux(self._stream.encode())
+
+
+@contextmanager
+def filming(path: Path, rate: float) -> Iterator[Film]:
+    """An MP4 of about ``rate`` pages a second, which slides, browsers and phones all play."""
+    import av
+
+    with atomic_file(path) as file, av.open(str(file), "w", "mp4", {"movflags": "+faststart"}) as container:
+        yield (film := Film(container, rate))
+        film.finish()

@@ -7,13 +7,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from motionmodel.errors import InputError
+from motionmodel.standalone.fallback import supply_qt
 
-
-def supply_qt() -> None:
-    """Let ``import qt`` and ``import ctk`` find the stand-ins. They come last on the path, so real ones win."""
-    folder = str(Path(__file__).with_name("fallback"))
-    if folder not in sys.path:
-        sys.path.append(folder)
+__all__ = ["has_display", "open_viewer", "supply_qt"]
 
 
 def open_viewer(paths: Sequence[Path | str] = ()) -> None:

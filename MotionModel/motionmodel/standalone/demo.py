@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image
 
 from motionmodel.imaging import Landmarks
 from motionmodel.io.atomic import atomic_folder
@@ -13,7 +13,6 @@ from motionmodel.modelling.fitting import fit
 from motionmodel.motion import TrackedMotion
 from motionmodel.progress import Progress, silent
 from motionmodel.scene import export_sequences, sample, session, video
-from motionmodel.scene.display import views
 from motionmodel.scene.inputs import take_snapshot
 from motionmodel.scene.nodes import storage
 from motionmodel.scene.nodes.images import go_to_frame
@@ -53,9 +52,9 @@ def run_demo(out: Path, progress: Progress = silent) -> dict[str, Errors]:
     with atomic_folder(out, names=_FILES) as folder:
         application = start()
         patient = sample.sample_patient(progress=progress)
-        result = track(
-            patient.cine, fit([patient.phases], progress=progress), horizons_ms=[HORIZON_MS], progress=progress
-        )
+        model = fit([patient.phases], progress=progress)
+        drawn = AnnotationMapper(model).carry("", PhaseOrigin(patient.exhale), patient.landmarks, [patient.tumour])
+        result = track(patient.cine, model, *drawn, horizons_ms=[HORIZON_MS], progress=progress)
         sample.add_patient(patient)
         work = session.current()
         work.accept(result, take_snapshot(work.settings).inputs)
@@ -73,7 +72,8 @@ def run_demo(out: Path, progress: Progress = silent) -> dict[str, Errors]:
 def _errors(patient: sample.SamplePatient, result: TrackedMotion, points: np.ndarray) -> Errors:
     """``points`` (n, 3) lie in the phantom at exhale."""
     drawn = Landmarks(("",) * len(points), points)
-    result = replace(result, landmarks=AnnotationMapper(result.model).carry("", PhaseOrigin(patient.exhale), drawn)[0])
+    carried = AnnotationMapper(result.model).carry("", PhaseOrigin(patient.exhale), drawn)[0]
+    result = replace(result, landmarks=carried, rois=())
     now, ahead = result.trajectories(), result.trajectories(HORIZON_MS)
     truth = np.array([patient.phantom.move(points, breath) for breath in patient.breaths])
     steps = round(HORIZON_MS / 1000 / (now.times_s[1] - now.times_s[0]))
@@ -92,15 +92,11 @@ def _errors(patient: sample.SamplePatient, result: TrackedMotion, points: np.nda
     )
 
 
-def _titled(application: Application, size: tuple[int, int]) -> np.ndarray:
-    """The views, each slice with a word on what it shows: off screen they have no bars."""
-    image = Image.fromarray(application.views.picture(*size))
-    for name, (left, top, _, _) in application.views.boxes().items():
-        if name in (views.ACQUIRED, views.PREDICTED, *views.STANDARD):
-            title = "Acquired" if name == views.ACQUIRED else "Predicted"
-            place = (left * size[0] + 6, top * size[1] + 4)
-            ImageDraw.Draw(image).text(place, title, "white", ImageFont.load_default(14))
-    return np.asarray(image)
+def _write_gif(path: Path, pages: list[Image.Image], interval_s: float) -> None:
+    """One palette for every page keeps greys from flickering."""
+    first = pages[0].quantize(method=Image.Quantize.MAXCOVERAGE)
+    rest = [page.quantize(palette=first, dither=Image.Dither.NONE) for page in pages[1:]]
+    first.save(path, save_all=True, append_images=rest, duration=round(1000 * interval_s), loop=0, optimize=False)
 
 
 def _write_views(application: Application, work: session.Session, folder: Path, progress: Progress) -> None:
@@ -108,27 +104,28 @@ def _write_views(application: Application, work: session.Session, folder: Path, 
     assert study is not None
     depths, times = study.result.depths(), study.paths.times_s
     inhale = int(np.abs(depths - np.percentile(depths, 92)).argmin())
+    drawn: list[object] = []
 
     def picture(frame: int, size: tuple[int, int]) -> Image.Image:
         go_to_frame(study.cine_node, frame)
-        if application.views.size != size:
-            application.views.size = size
-            application.views.picture(*size)
+        if drawn != [size, work.settings.layout]:
+            drawn[:] = size, work.settings.layout
+            application.views.picture(*size)  # Gives the views their sizes.
             work.refit()
-        return video.captioned(_titled(application, size), study, frame)
+        return video.with_footer(application.views.picture(*size), study)
 
     progress("Drawing", 0.0)
     picture(int(depths.argmin()), _PICTURE).save(folder / "exhale.png")
     picture(inhale, _PICTURE).save(folder / "inhale.png")
-    work.choose(comparison="checkerboard")
+    work.choose(comparison="checkerboard", layout="compare")
     picture(inhale, _PICTURE).save(folder / "checkerboard.png")
-    work.choose(comparison="side by side")
+    work.choose(comparison="side by side", layout="overview")
 
-    film, frames = video.Film(), range(*times.searchsorted(_FILMED_S))
+    pages, frames = [], range(*times.searchsorted(_FILMED_S))
     for done, frame in enumerate(frames):
         progress("Drawing", done / len(frames))
-        film.add(picture(frame, _ANIMATION), times[frame])
-    film.write(folder / "breathing.gif")
+        pages.append(picture(frame, _ANIMATION))
+    _write_gif(folder / "breathing.gif", pages, times[1] - times[0])
     for share in export_sequences.write_plain_scene(work, folder / PLAIN_SCENE, frames):
         progress("Saving the scenes", share)
     go_to_frame(study.cine_node, inhale)

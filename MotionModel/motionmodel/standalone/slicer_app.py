@@ -20,6 +20,13 @@ class _ViewWidget:
 
     threeDView = plotView = sliceView
 
+    def controllerWidget(self) -> "_ViewWidget":
+        return self
+
+    def setVisible(self, visible: bool) -> None:
+        """Of the controller, which is the view's bar."""
+        self._view.has_bar = visible
+
     def renderWindow(self) -> Any:
         return self._view.window
 

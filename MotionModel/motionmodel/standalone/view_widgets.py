@@ -100,7 +100,7 @@ class ViewFrame(QtWidgets.QWidget):
         super().__init__(parent)
         self.view = view
         self.canvas = RenderWidget(view)
-        bar = QtWidgets.QWidget()
+        self.bar = bar = QtWidgets.QWidget()
         bar.setObjectName("bar")
         colour = QtGui.QColor.fromRgbF(*view.node.GetLayoutColor()).name()
         bar.setStyleSheet(f"#bar {{background: {colour}}} QLabel {{color: black}}")
@@ -191,5 +191,6 @@ class ViewArea(QtWidgets.QWidget):
                 left, top, right, bottom = boxes[name]
                 place = QtCore.QRectF(left * width, top * height, (right - left) * width, (bottom - top) * height)
                 frame.setGeometry(place.toRect())
+                frame.bar.setVisible(frame.view.has_bar)
                 frame.label.setText(frame.view.node.GetLayoutLabel())
                 frame.refresh()

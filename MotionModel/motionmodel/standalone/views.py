@@ -49,7 +49,7 @@ class RenderedView:
     def __init__(self, node: Any) -> None:
         _choose_opengl()
         self.node = node
-        self.stale = True
+        self.stale = self.has_bar = True
         self.renderer = vtk.vtkRenderer()
         self.window = vtk.vtkRenderWindow()
         self.window.SetOffScreenRendering(True)

@@ -123,7 +123,7 @@ class Window(QtWidgets.QMainWindow):
         keys = QtGui.QKeySequence.StandardKey
         file = self.menuBar().addMenu("&File")
         self._add_action(file, "Open &files…", self._choose_files)
-        self._add_action(file, "Open DICOM f&older…", self._choose_folder)
+        self._add_action(file, "Open a patient's f&older…", self._choose_folder)
         self._add_action(file, "Open the &phantom patient", self._load_phantom)
         file.addSeparator()
         self._add_action(file, "Open s&cene…", self._choose_scene).setShortcut(keys.Open)
@@ -149,9 +149,14 @@ class Window(QtWidgets.QMainWindow):
         return action
 
     def _may_discard_scene(self) -> bool:
-        return not self.application.has_unsaved_changes() or self.host.confirm(
-            "The scene has changes that are not saved. Discard them?"
-        )
+        if not self.application.has_unsaved_changes():
+            return True
+        buttons = QtWidgets.QMessageBox.StandardButton
+        question, offered = "The scene has changes that are not saved.", buttons.Save | buttons.Discard | buttons.Cancel
+        answer = QtWidgets.QMessageBox.question(self, "MotionModel", question, offered, buttons.Save)
+        with self.host.showing_errors():
+            return answer == buttons.Discard or (answer == buttons.Save and self._save_scene())
+        return False
 
     def _choose_files(self) -> None:
         paths = [Path(name) for name in qt.QFileDialog.getOpenFileNames(wrap(self), "Open images or annotations")]
@@ -159,27 +164,24 @@ class Window(QtWidgets.QMainWindow):
             self.open_files(paths)
 
     def _choose_folder(self) -> None:
-        if name := qt.QFileDialog.getExistingDirectory(wrap(self), "Open a DICOM folder"):
+        if name := qt.QFileDialog.getExistingDirectory(wrap(self), "Open a patient's folder"):
             self.open_files([Path(name)])
 
     def _load_phantom(self) -> None:
-        from motionmodel.scene.sample import load_phantom_patient
-
-        with slicer.util.WaitCursor():
-            self.select_module(modules.MODULES[0].name)
-            load_phantom_patient()
+        self.select_module(modules.MODULES[0].name).open_sample()
 
     def _choose_scene(self) -> None:
         name = qt.QFileDialog.getOpenFileName(wrap(self), "Open a scene", "", _SCENES)
         if name and self._may_discard_scene():
             self.application.open_scene(name)
 
-    def _save_scene(self) -> None:
+    def _save_scene(self) -> bool:
         dialog = QtWidgets.QFileDialog(self, "Save the scene", "", _SCENES)
         dialog.setAcceptMode(dialog.AcceptMode.AcceptSave)
         dialog.setDefaultSuffix("mrb")
-        if dialog.exec():
+        if chosen := bool(dialog.exec()):
             self.application.save_scene(dialog.selectedFiles()[0])
+        return chosen
 
     def _close_scene(self) -> None:
         if self._may_discard_scene():

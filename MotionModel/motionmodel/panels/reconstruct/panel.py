@@ -11,7 +11,7 @@ from motionmodel.panels import controls, dialogs
 from motionmodel.panels.first_run import ensure_installed
 from motionmodel.panels.host import Host
 from motionmodel.panels.tasks import TaskBar
-from motionmodel.panels.track.opening import read_headers
+from motionmodel.panels.track.asking import read_headers
 from motionmodel.reconstruction import DEFAULT_METHOD, METHODS, Breathing, Reconstruction, Volumes
 from motionmodel.reconstruction.showing import cut_count, liveliest_cut
 from motionmodel.reconstruction.sorting import MOST_BINS

@@ -1,1 +1,1 @@
-"""The Motion Track panel: one file for each tab, and one for each of the jobs that they start."""
+"""The Motion Track panel: its three steps, and the sections under each."""

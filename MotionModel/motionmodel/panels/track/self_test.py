@@ -21,6 +21,7 @@ def self_test(host: Host) -> None:
         panel.tasks.wait()
         if panel.session.playback is None:
             raise AssertionError("Tracking gave no result.")
+        panel.session.choose(layers=["volume", "landmarks"])
         deepest = int(np.argmax([breath.depth for breath in patient.breaths]))
         go_to_frame(cine, deepest)
         node = panel.session.playback.display.landmarks.node

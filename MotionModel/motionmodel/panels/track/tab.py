@@ -15,13 +15,12 @@ from motionmodel.scene.tracked_cine import TrackedCine
 
 
 class Tab(ABC):
-    """A subclass fills ``layout`` in ``build``, and is listed in ``panel.TABS``.
+    """A step of a panel, or a section of one. A subclass fills ``layout`` in ``build``.
 
     Controls change the session, never each other. ``refresh`` then brings them all in line with it.
     """
 
     title = ""
-    needs_result = False
 
     def __init__(self, host: Host, session: Session, tasks: TaskBar) -> None:
         self.host, self.session, self.settings, self.tasks = host, session, session.settings, tasks
@@ -38,15 +37,18 @@ class Tab(ABC):
             self.layout.addWidget(widget)
 
     @property
+    def available(self) -> bool:
+        """Whether there is what it needs."""
+        return True
+
+    @property
     def study(self) -> TrackedCine:
         """The result, for a tab that needs one."""
         assert self.session.study is not None
         return self.session.study
 
-    def enter(self) -> None:
+    def enter(self) -> None:  # noqa: B027
         """The user has turned to this tab."""
-        if self.needs_result and not self.session.showing_motion:
-            self.session.show_motion()
 
     def leave(self) -> None:  # noqa: B027
         """The user has turned away."""

@@ -43,7 +43,7 @@ class PersonaliseTab(TrainingTab):
         self.patient, self.lack = controls.label(), controls.notice()
         self.open_button = controls.button(
             _("Choose images in Motion Track…"),
-            _("The patient is the one under Load in Motion Track."),
+            _("The patient is the one under Patient in Motion Track."),
             lambda: self.host.select_module("MotionTrack"),
         )
         redraw = self.guarded(lambda _: None)

@@ -1,6 +1,7 @@
 """Drawing on the image that the views show, and remembering which image that was."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -13,10 +14,11 @@ from motionmodel.imaging.growing import grow_roi
 from motionmodel.scene.annotations import marks
 from motionmodel.scene.annotations.drawn_on import default_image
 from motionmodel.scene.nodes.coordinates import flip
-from motionmodel.scene.nodes.image_refs import ImageRef, key_of, place_shown_by
+from motionmodel.scene.nodes.image_refs import place_shown_by
 from motionmodel.scene.nodes.images import pause, read_volume
 from motionmodel.scene.nodes.lifetime import Observations, Transients
 from motionmodel.scene.settings import TrackSettings
+from motionmodel.translation import tr as _
 
 
 def _interaction() -> Any:
@@ -83,7 +85,7 @@ class Annotator:
             node = self._settings.landmarks
         else:
             node, display = self._tools.add_shown("MarkupsROI" if tool == "box" else "MarkupsFiducial", "Tumour")
-            display.SetSelectedColor(marks.TUMOUR_COLOUR)
+            display.SetSelectedColor(marks.free_colour(self._settings.segmentation))
             display.SetPointLabelsVisibility(False)
             display.SetPropertiesLabelVisibility(False)
             self._tool = tool
@@ -120,18 +122,21 @@ class Annotator:
     def use_box(self) -> None:
         box = self._tools.nodes[0]
         if max(box.GetSize()) == 0:
-            raise InputError("There is no box yet. Click two opposite corners around the tumour.")
-        roi = marks.roi_from_box(box, read_volume(self._image()).grid, "Tumour")
+            raise InputError(_("There is no box yet. Click two opposite corners around the structure."))
+        roi = marks.roi_from_box(box, read_volume(self._image()).grid, self.new_name())
         self.stop()
         self.add_roi(roi)
 
     def add_roi(self, roi: Roi) -> None:
-        """Add a region of the image that is shown, and follow it."""
-        node = self.segmentation()
-        count = sum(segment.name.startswith(roi.name) for segment in marks.read_segments(node))
-        named = Roi(f"{roi.name} {count + 1}", roi.mask) if count else roi
-        self._settings.segment = marks.add_segment(node, named, place_shown_by(self._image()))
+        """Add a region of the image that is shown."""
+        marks.add_segment(self.segmentation(), roi, place_shown_by(self._image()))
         self._on_change()
+
+    def new_name(self) -> str:
+        """For the next contour. Only the first is taken to be the tumour."""
+        names = [segment.name for segment in marks.read_segments(self._settings.segmentation)]
+        numbered = (_("Structure {number}").format(number=n) for n in count(len(names) + 1))
+        return next(name for name in numbered if name not in names) if names else _("Tumour")
 
     def segmentation(self) -> Any:
         """The chosen segmentation, or a new one."""
@@ -150,25 +155,22 @@ class Annotator:
         self._marks = marks.read_marks(self._settings.landmarks)
         self._on_change()
 
-    def show_those_of(self, image: Any) -> None:
-        """Show the annotations that were drawn on a volume node, or may have been. None hides them all."""
-        key = None if image is None else key_of(image)
-
-        def belongs(place: ImageRef | None) -> bool:
-            if place is None:
-                return image is not None and image is (default_image(self._settings) or self._settings.image)
-            return place.key == key
-
-        if (node := self._settings.landmarks) is not None:
-            for mark in marks.read_marks(node):
-                node.SetNthControlPointVisibility(node.GetNthControlPointIndexByID(mark.id), belongs(mark.place))
-        if (node := self._settings.segmentation) is not None and node.GetDisplayNode() is not None:
-            for segment in marks.read_segments(node):
-                node.GetDisplayNode().SetSegmentVisibility(segment.id, belongs(segment.place))
+    def drawn_on(self, image: Any) -> dict[Any, list[str]]:
+        """The IDs of the points and segments that belong to the frame that a volume node shows, or may, by node."""
+        here, settings = place_shown_by(image), self._settings
+        unsaid = image is (default_image(settings) or settings.image)
+        own: dict[Any, Sequence[marks.Mark | marks.Segment]] = {
+            settings.landmarks: marks.read_marks(settings.landmarks),
+            settings.segmentation: marks.read_segments(settings.segmentation),
+        }
+        return {
+            node: [each.id for each in parts if each.place == here or (each.place is None and unsaid)]
+            for node, parts in own.items()
+        }
 
     def _image(self) -> Any:
         if (image := self._canvas()) is None:
-            raise InputError("There is no image to draw on. Choose a cine or a 3D image under Load.")
+            raise InputError(_("There is no image to draw on. Open a cine or a 3D image first."))
         return image
 
     def _point_placed(self, node: Any, _event: str) -> None:
@@ -209,6 +211,7 @@ class Annotator:
         # Slicer is still handling the click, so the node is hidden now and removed later.
         node.SetDisplayVisibility(False)
         try:
-            self.add_roi(grow_roi(read_volume(self._image()), flip(tuple(node.GetNthControlPointPositionWorld(0)))))
+            seed = flip(tuple(node.GetNthControlPointPositionWorld(0)))
+            self.add_roi(grow_roi(read_volume(self._image()), seed, self.new_name()))
         except InputError as error:
             self._on_problem(error)

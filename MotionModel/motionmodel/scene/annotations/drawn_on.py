@@ -1,6 +1,7 @@
 """From the image that an annotation was drawn on to a model's reference."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from motionmodel.errors import InputError
@@ -26,7 +27,7 @@ class KnownImages:
     result: TrackedMotion | None = None
     cine_key: str = ""
 
-    @property
+    @cached_property
     def mapper(self) -> AnnotationMapper:
         """It carries annotations from an ``origin``, and does not touch the scene."""
         return AnnotationMapper(self.model, result=self.result)

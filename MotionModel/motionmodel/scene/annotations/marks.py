@@ -1,6 +1,7 @@
 """The user's landmarks and segments in the scene, each with the image it was drawn on."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
 from typing import Any
@@ -18,6 +19,16 @@ from motionmodel.scene.nodes.lifetime import add_node
 
 LANDMARK_COLOUR = (0.25, 0.9, 1.0)
 TUMOUR_COLOUR = (1.0, 0.3, 0.35)
+_OTHER_COLOURS = (
+    (0.45, 0.85, 0.45),
+    (1.0, 0.62, 0.27),
+    (0.55, 0.6, 1.0),
+    (0.95, 0.5, 0.85),
+    (0.3, 0.8, 0.7),
+    (0.8, 0.7, 0.5),
+    (0.75, 0.9, 0.3),
+    (0.7, 0.45, 0.95),
+)
 
 _DRAWN_ON = "MotionModel.DrawnOn"
 
@@ -43,7 +54,8 @@ class Segment:
 def style_landmarks(display: Any) -> None:
     display.SetSelectedColor(LANDMARK_COLOUR)
     display.SetColor(LANDMARK_COLOUR)
-    display.SetGlyphScale(2.0)
+    display.SetGlyphType(display.CrossDot2D)  # It leaves the feature in sight.
+    display.SetGlyphScale(4.5)
     display.SetTextScale(2.6)
     display.SetPropertiesLabelVisibility(False)
 
@@ -83,12 +95,25 @@ def set_mark_place(node: Any, mark_id: str, place: ImageRef) -> None:
 def add_segmentation(name: str = "Contours") -> Any:
     node = add_node("Segmentation", name)
     node.CreateDefaultDisplayNodes()
-    node.GetDisplayNode().SetOpacity2DFill(0.3)
+    node.GetDisplayNode().SetOpacity2DFill(0.1)
+    node.GetDisplayNode().SetSliceIntersectionThickness(2)
     return node
 
 
-def add_segment(node: Any, roi: Roi, place: ImageRef | None = None) -> str:
-    """Add a region to a segmentation node, and return the segment's ID."""
+def free_colour(node: Any, for_target: bool = True) -> tuple[float, float, float]:
+    """The colour that a segmentation's segments use least. Red is only ``for_target``."""
+    used = np.reshape([segment.colour for segment in read_segments(node)], (-1, 3))
+    colours = (TUMOUR_COLOUR,) * for_target + _OTHER_COLOURS
+    return min(colours, key=lambda colour: int((np.abs(used - colour).max(axis=1) < 0.01).sum()))
+
+
+def add_segment(
+    node: Any, roi: Roi, place: ImageRef | None = None, colour: Sequence[float] = (), replacing: str = ""
+) -> str:
+    """Add a region to a segmentation node, by default in a colour of its own, and return the segment's ID.
+
+    It takes the ID and the position of the segment that it is ``replacing``.
+    """
     segmentation = node.GetSegmentation()
     mask = roi.cropped().mask
     grid = mask.grid.transformed(np.linalg.inv(to_world(node.GetParentTransformNode(), node.GetName())))
@@ -96,11 +121,17 @@ def add_segment(node: Any, roi: Roi, place: ImageRef | None = None) -> str:
     image.SetImageToWorldMatrix(ijk_to_ras(grid))
     segment = slicer.vtkSegment()
     segment.SetName(roi.name)
-    segment.SetColor(TUMOUR_COLOUR)
+    segment.SetColor(colour or free_colour(node))
     segment.AddRepresentation(slicer.vtkSegmentationConverter.GetBinaryLabelmapRepresentationName(), image)
     if place is not None:
         segment.SetTag(_DRAWN_ON, json.dumps(place))
-    if not segmentation.AddSegment(segment):
+    order = list(segmentation.GetSegmentIDs())
+    following = order[order.index(replacing) + 1 :] if replacing in order else []
+    with slicer.util.NodeModify(node):
+        if replacing in order:
+            segmentation.RemoveSegment(replacing)
+        is_added = segmentation.AddSegment(segment, replacing, next(iter(following), ""))
+    if not is_added:
         raise InputError(f"{node.GetName()} cannot take a new segment. Choose None as the contours, and try again.")
     return segmentation.GetSegmentIdBySegment(segment)
 
@@ -116,6 +147,16 @@ def read_segments(node: Any) -> list[Segment]:
 
 def set_segment_place(node: Any, segment_id: str, place: ImageRef) -> None:
     node.GetSegmentation().GetSegment(segment_id).SetTag(_DRAWN_ON, json.dumps(place))
+
+
+def edit_count(node: Any, segment: Segment) -> tuple[int | None, int | None]:
+    """Changes whenever the segment's voxels or their place do."""
+    labelmap = slicer.vtkSegmentationConverter.GetBinaryLabelmapRepresentationName()
+    voxels, parent = (
+        node.GetSegmentation().GetSegment(segment.id).GetRepresentation(labelmap),
+        node.GetParentTransformNode(),
+    )
+    return voxels and voxels.GetMTime(), parent and parent.GetTransformToWorldMTime()
 
 
 def read_roi(node: Any, segment: Segment) -> Roi | None:

@@ -1,7 +1,5 @@
 """Arrows that show breathing, without the set-up."""
 
-from typing import Any
-
 import numpy as np
 import vtk
 
@@ -11,15 +9,15 @@ from motionmodel.scene.nodes.fields import FieldTransform
 from motionmodel.scene.nodes.lifetime import Transients
 
 _SPACING_MM = 12.0
-_ARROWS_ACROSS = 14
+_ARROWS_ACROSS = 16
 _INVERSION_STEPS = 4
 
 
 class GlyphLayer:
     """Each arrow runs from a place in the reference to where that tissue is now."""
 
-    def __init__(self, nodes: Transients, body: Volume) -> None:
-        self.node, self.display = nodes.add_shown("Transform", "Breathing arrows")
+    def __init__(self, nodes: Transients, body: Volume, folder: int) -> None:
+        self.node, self.display = nodes.add_listed("Transform", "Breathing arrows", folder)
         self._transform = FieldTransform(self.node)
         # A rim of empty nodes stops arrows at the edge of the image.
         grid = body.grid.with_spacing(_SPACING_MM)
@@ -28,6 +26,7 @@ class GlyphLayer:
         self._sites = Sites(self._grid, body.sample(self._grid.points(), outside=0) >= 0.5)
         self._vectors = np.zeros((*self._grid.shape, 3), np.float32)
         self._style(body.grid)
+        nodes.adopt(self.display.GetColorNode())  # Slicer has made it, and would offer to save it.
 
     def _style(self, grid: Grid) -> None:
         colours = vtk.vtkColorTransferFunction()
@@ -45,11 +44,6 @@ class GlyphLayer:
         self.display.SetEditorVisibility(False)
         self.display.SetVisibility2D(True)
         self.display.SetVisibility3D(False)
-
-    def raise_from(self, slice_node: Any) -> None:
-        """Draw the arrows of one slice view in 3D too, or with None, none. Arrows everywhere would hide the rest."""
-        self.display.SetAndObserveRegionNode(slice_node)
-        self.display.SetVisibility3D(slice_node is not None)
 
     def show(self, field: BackwardField, setup: np.ndarray, planes: np.ndarray | None = None) -> None:
         """``field`` goes from the room to the reference, and so includes ``setup``.

@@ -28,22 +28,26 @@ class _Look:
     limits: tuple[float, float]
     label_format: str
     colours: tuple[tuple[float, float, float], ...]
+    clear: tuple[float, float]
+    """Values that call for no attention, and so are not tinted."""
 
 
 _LOOKS = {
     "uncertainty": _Look(
         "Uncertainty, 95% radius (mm)",
-        "Uncertainty (mm)",
+        "± mm",
         (0.0, 12.0),
         "%.0f",
-        ((0.1, 0.35, 0.9), (0.1, 0.8, 0.7), (0.95, 0.9, 0.15), (1.0, 0.5, 0.1), (0.9, 0.05, 0.15)),
+        ((0.95, 0.9, 0.15), (0.95, 0.9, 0.15), (1.0, 0.6, 0.1), (0.95, 0.3, 0.1), (0.8, 0.05, 0.3)),
+        (0.0, 3.0),
     ),
     "jacobian": _Look(
         "Jacobian (volume ratio)",
-        "Volume ratio",
+        "Ratio",
         (0.6, 1.4),
         "%.1f",
         ((0.0, 0.3, 1.0), (0.2, 0.6, 1.0), (0.5, 0.5, 0.5), (1.0, 0.6, 0.2), (1.0, 0.05, 0.0)),
+        (0.95, 1.05),
     ),
 }
 
@@ -65,10 +69,10 @@ def _growth(field: BackwardField, points: np.ndarray) -> np.ndarray:
 class MapLayer:
     """One map at a time, with its legend, drawn only inside the patient."""
 
-    def __init__(self, nodes: Transients, body: Volume) -> None:
+    def __init__(self, nodes: Transients, body: Volume, folder: int) -> None:
         self.kind = ""
         self._legend_view: Any = None
-        self.node, self._display = nodes.add_shown("ScalarVolume", "Map")
+        self.node, self._display = nodes.add_listed("ScalarVolume", "Map", folder)
         # Maps are worked out on a grid that is coarse enough for playback, and cut to the skin on a fine one.
         self._grid = body.grid
         coarse = body.grid if body.grid.is_slice else body.grid.with_spacing(_COARSE_MM)
@@ -94,7 +98,7 @@ class MapLayer:
         self.legend.SetVisibility3D(False)
         self.legend.SetNumberOfLabels(5)
         self.legend.SetMaxNumberOfColors(64)
-        self.legend.SetPosition(0.99, 0.82)
+        self.legend.SetPosition(0.97, 0.35)
         for text in (self.legend.GetTitleTextProperty(), self.legend.GetLabelTextProperty()):
             text.SetFontFamilyToArial()
             text.SetBold(False)
@@ -103,6 +107,7 @@ class MapLayer:
 
     def put_legend_in(self, slice_node: Any) -> None:
         self._legend_view = slice_node
+        self.legend.SetVisibility(bool(self.kind) and slice_node is not None)
         if slice_node is not None:
             self.legend.SetViewNodeIDs([slice_node.GetID()])
         self.size_legend()
@@ -115,14 +120,15 @@ class MapLayer:
 
     def choose(self, kind: str) -> None:
         """``uncertainty``, ``jacobian``, or empty for no map."""
-        self.legend.SetVisibility(bool(kind))
         if kind and kind != self.kind:
             look = _LOOKS[kind]
             stops = np.linspace(0, 255, len(look.colours))
             ramp = np.transpose([np.interp(range(256), stops, channel) for channel in zip(*look.colours, strict=True)])
             with slicer.util.NodeModify(self.colours):
-                for index, colour in enumerate(ramp.tolist()):
-                    self.colours.SetColor(index, str(index), *colour, 1.0)
+                for index, (colour, value) in enumerate(
+                    zip(ramp.tolist(), np.linspace(*look.limits, 256), strict=True)
+                ):
+                    self.colours.SetColor(index, str(index), *colour, float(not look.clear[0] <= value < look.clear[1]))
             self.node.SetName(look.name)
             self._display.SetWindowLevelMinMax(*look.limits)
             self.legend.SetTitleText(look.title)

@@ -1,18 +1,29 @@
 """A target's position against time, in Slicer's plot view."""
 
-from dataclasses import replace
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import slicer
+import slicer.util
 import vtk
 from vtkmodules.util.numpy_support import numpy_to_vtk
 
 from motionmodel.motion import Trajectories
-from motionmodel.scene.nodes.lifetime import Transients
+from motionmodel.scene.display import views
+from motionmodel.scene.display.captions import widget_of
+from motionmodel.scene.nodes.lifetime import Observations, Transients
+from motionmodel.translation import tr as _
+
+STRETCHES = {
+    "untrusted": (_("Untrusted"), (0.85, 0.1, 0.1)),
+    "hold": (_("Breath-hold"), (0.1, 0.65, 0.7)),
+    "beam": (_("Beam on"), (0.65, 0.2, 0.7)),
+}
 
 _COLOURS = ((0.13, 0.55, 0.3), (0.85, 0.45, 0.0), (0.1, 0.35, 0.8))
-_WINDOW_S = 30.0
+_BAR_SHARE = 0.06
+_LEGEND_SHARE = 0.16
+_LEAST_DRAG_PX = 4
 _BAND_STROKES = 1500
 
 
@@ -51,88 +62,113 @@ def add_series(nodes: Transients, chart: Any, table: Any, column: str) -> Any:
     return series
 
 
+def _band(times: np.ndarray, during: np.ndarray, level: float) -> dict[str, np.ndarray]:
+    """A level line over each stretch of samples, with gaps between them."""
+    half = np.diff(times) / 2 if len(times) > 1 else np.zeros(1)
+    edges = np.concatenate([times[:1] - half[:1], times[:-1] + half[: len(times) - 1], times[-1:] + half[-1:]])
+    ends = edges[np.flatnonzero(np.diff(during, prepend=False, append=False))].reshape(-1, 2)
+    return {"time": ends[:, [0, 1, 1]], "y": np.tile((level, level, np.nan), len(ends))}
+
+
 class MotionPlot:
-    """Displacement along each axis, the 95% band, the untrusted frames, and a cursor. Long cines turn pages."""
+    """The whole trace: displacement along each axis, the 95% band, bars for ``STRETCHES``, and a cursor.
 
-    def __init__(self, nodes: Transients) -> None:
-        self._nodes = nodes
+    ``on_click`` is told the step nearest a click.
+    """
+
+    def __init__(self, nodes: Transients, on_click: Callable[[int], None] = lambda _step: None) -> None:
+        self._nodes, self._on_click, self._watching = nodes, on_click, Observations()
         self.chart = add_chart(nodes, "Motion")
-        self.chart.SetXAxisTitle("Time (s)")
-        self.band, self.lines, self.untrusted, self.cursor = (
-            nodes.add("Table", f"Motion plot {name}") for name in ("band", "lines", "untrusted", "cursor")
-        )
-        # Slicer's plot view draws series in the order in which their columns appear.
-        for table, columns in ((self.band, "y"), (self.untrusted, "y"), (self.lines, "lps"), (self.cursor, "y")):
-            fill_table(table, time=(), **dict.fromkeys(columns, ()))
+        self.band, self.lines, self.before, self.cursor = map(self._add_table, ("band", "lines", "before", "cursor"))
         # Slicer's plots cannot fill an area, so the band is a dense zigzag. A series with no name has no legend.
-        self._add_series("", self.band, "y", (0.8, 0.87, 0.97), 2)
-        self._untrusted_series = self._add_series("", self.untrusted, "y", (0.85, 0.1, 0.1), 1)
-        self._untrusted_series.SetLineStyle(self._untrusted_series.LineStyleNone)
-        self._untrusted_series.SetMarkerStyle(self._untrusted_series.MarkerStyleCross)
-        self._untrusted_series.SetMarkerSize(8)
-        self._axis_series = [
-            self._add_series("", self.lines, column, colour, 1.8)
-            for column, colour in zip("lps", _COLOURS, strict=True)
-        ]
-        self._add_series("", self.cursor, "y", (0.1, 0.1, 0.1), 1.5)
-        self._times = np.zeros(0)
-        self._page = -1
+        self._add_series(self.band, "y", (0.8, 0.87, 0.97), 2)
+        self.stretches = {kind: self._add_table(kind) for kind in STRETCHES}
+        self._bars = {kind: self._add_series(self.stretches[kind], "y", STRETCHES[kind][1], 7) for kind in STRETCHES}
+        self._before = self._add_series(self.before, "y", (0.45, 0.45, 0.45), 1.2)
+        self._before.SetLineStyle(self._before.LineStyleDash)
+        self._axes = [self._add_series(self.lines, *look, 1.8) for look in zip("lps", _COLOURS, strict=True)]
+        self._add_series(self.cursor, "y", (0.1, 0.1, 0.1), 1.5)
+        self._times, self._range, self._pressed = np.zeros(1), (0.0, 1.0), (0, 0)
 
-    def _add_series(self, name: str, table: Any, column: str, colour: tuple[float, ...], width: float) -> Any:
+    def _add_table(self, name: str) -> Any:
+        # Slicer's plot view draws series in the order in which their columns appear.
+        table = self._nodes.add("Table", f"Motion plot {name}")
+        fill_table(table, time=(), **dict.fromkeys("lps" if name == "lines" else "y", ()))
+        return table
+
+    def _add_series(self, table: Any, column: str, colour: tuple[float, ...], width: float) -> Any:
         series = add_series(self._nodes, self.chart, table, column)
-        series.SetName(name)
+        series.SetName("")
         series.SetColor(*colour)
         series.SetLineWidth(width)
         return series
 
     def put_in_view(self) -> None:
-        if (view := slicer.mrmlScene.GetSingletonNode("PlotView1", "vtkMRMLPlotViewNode")) is not None:
+        self.release()
+        if (view := views.plot_node()) is not None:
             view.SetPlotChartNodeID(self.chart.GetID())
+            if widget := widget_of(view):
+                mouse = widget.renderWindow().GetInteractor()
+                self._watching.add(mouse, "LeftButtonPressEvent", self._press, 1.0)
+                self._watching.add(mouse, "LeftButtonReleaseEvent", self._release, 1.0)
 
-    def set_target(self, paths: Trajectories, target: int, axis_names: tuple[str, ...]) -> None:
+    def release(self) -> None:
+        self._watching.clear()
+
+    def set_target(
+        self, paths: Trajectories, target: int, axis_names: tuple[str, ...], before: Trajectories | None = None
+    ) -> None:
         """Plot one of ``paths``, whose positions are displacements. An axis whose name is empty is left out."""
-        self._page = -1
-        self._times, frames = paths.times_s, np.arange(len(paths.ok))
-        if len(frames) == 1:  # One slice is drawn as level lines.
-            self._times, frames = np.array([0.0, 1.0]), np.zeros(2, int)
-        self._ok, self._radii = paths.ok[frames], paths.radii95_mm[frames, target]
-        self._offsets, usable = paths.positions[frames, target], self._ok | ~self._ok.any()
-        self._main = int(np.abs(self._offsets[usable]).mean(axis=0).argmax())
-        low, high = self._offsets[usable].min(), self._offsets[usable].max()
-        margin = np.percentile(self._radii[usable], 90) + 0.5
-        # The legend needs room above the curves.
-        self._range = low - margin, high + margin + 0.3 * (high - low + 2 * margin)
-        self.chart.SetYAxisRange(*self._range)
-        self.chart.SetYAxisTitle("From the reference (mm)")
-        ahead = f", {paths.horizon_ms:g} ms ahead" if paths.horizon_ms else ""
-        self.chart.SetTitle(f"{paths.labels[target]}{ahead}, with its 95% band")
-        self._untrusted_series.SetName("" if paths.ok.all() else "Untrusted")
-        for series, name in zip(self._axis_series, axis_names, strict=True):
+        self._times = times = paths.times_s
+        ok, radii, offsets = paths.target_ok[:, target], paths.radii95_mm[:, target], paths.positions[:, target]
+        usable = ok | ~ok.any()
+        main = int(np.ptp(offsets[usable], axis=0).argmax())
+        margin = np.percentile(radii[usable], 90) + 0.5
+        low, high = offsets[usable].min() - margin, offsets[usable].max() + margin
+        self._range = low - len(STRETCHES) * _BAR_SHARE * (high - low), high
+        strokes = np.linspace(times[0], times[-1], _BAND_STROKES)
+        middle, radius = (np.interp(strokes, times, values) for values in (offsets[:, main], radii))
+        fill_table(self.band, time=strokes, y=middle + radius * np.resize((1, -1), len(strokes)))
+        fill_table(self.lines, time=times, **dict(zip("lps", offsets.T, strict=True)))
+        earlier = before.positions[:, target, main] if before else ()
+        fill_table(self.before, time=times if before else (), y=earlier)
+        self._before.SetName(_("Uncorrected") if before else "")
+        for series, name in zip(self._axes, axis_names, strict=True):
             series.SetName(name)
             series.SetLineStyle(series.LineStyleSolid if name else series.LineStyleNone)
+        title = _("{name}, with its 95% band") if radii.any() else "{name}"
+        ahead = _(", {ms:g} ms ahead").format(ms=paths.horizon_ms) if paths.horizon_ms else ""
+        with slicer.util.NodeModify(self.chart):
+            self.chart.SetTitle(title.format(name=paths.labels[target] + ahead))
+            self.chart.SetYAxisTitle(_("Shift (mm)"))
+            self.chart.SetYAxisRange(*self._range)
+            self.chart.SetXAxisRange(times[0], times[-1] + _LEGEND_SHARE * max(np.ptp(times), 1e-3))
+        self.mark("untrusted", ~ok)
 
     def set_depths(self, paths: Trajectories, depths: np.ndarray) -> None:
         """With no target, plot the depth of each frame's breath, inhaling downwards as organs do."""
-        signal = replace(paths, labels=("",), positions=np.outer(-depths, (0, 0, 1))[:, None])
-        self.set_target(replace(signal, radii95_mm=np.zeros((len(depths), 1))), 0, ("", "", "Breathing"))
-        self.chart.SetTitle("Add a landmark or a contour to plot mm")
-        self.chart.SetYAxisTitle("Usual breaths (inhale is down)")
+        positions, radii = np.outer(-depths, (0, 0, 1))[:, None], np.zeros((len(depths), 1))
+        signal = Trajectories(("",), paths.times_s, paths.horizon_ms, positions, radii, paths.ok)
+        self.set_target(signal, 0, ("", "", _("Breathing")))
+        self.chart.SetTitle(_("Add a contour or a landmark to plot mm"))
+        self.chart.SetYAxisTitle(_("Breaths, inhale down"))
 
-    def show_frame(self, frame: int) -> None:
-        now, end = self._times[frame], max(self._times[-1], 1.0)
-        pages = max(1, round(end / _WINDOW_S))
-        if (page := min(int(now / end * pages), pages - 1)) != self._page:
-            self._page = page
-            self._draw(page * end / pages, (page + 1) * end / pages)
-        fill_table(self.cursor, time=(now, now), y=self._range)
+    def mark(self, kind: str, during: np.ndarray | None) -> None:
+        """Draw a bar of one of ``STRETCHES`` under the steps for which ``during`` holds."""
+        during = during if during is not None and len(during) == len(self._times) else np.zeros_like(self._times, bool)
+        level = self._range[0] + (0.5 + list(STRETCHES).index(kind)) * 0.9 * _BAR_SHARE * np.ptp(self._range)
+        fill_table(self.stretches[kind], **_band(self._times, during, level))
+        self._bars[kind].SetName(STRETCHES[kind][0] if during.any() else "")
 
-    def _draw(self, start: float, stop: float) -> None:
-        first, last = self._times.searchsorted((start, stop))
-        shown = slice(max(first - 1, 0), last + 1)
-        times, offsets, untrusted = self._times[shown], self._offsets[shown], ~self._ok[shown]
-        strokes = np.linspace(times[0], times[-1], _BAND_STROKES)
-        middle, radius = (np.interp(strokes, times, values) for values in (offsets[:, self._main], self._radii[shown]))
-        fill_table(self.band, time=strokes, y=middle + radius * np.resize((1, -1), len(strokes)))
-        fill_table(self.lines, time=times, **dict(zip("lps", offsets.T, strict=True)))
-        fill_table(self.untrusted, time=times[untrusted], y=offsets[untrusted, self._main])
-        self.chart.SetXAxisRange(start, stop)
+    def show_frame(self, step: int) -> None:
+        fill_table(self.cursor, time=self._times[[step, step]], y=self._range)
+
+    def _press(self, mouse: Any, _event: str) -> None:
+        self._pressed = mouse.GetEventPosition()
+
+    def _release(self, mouse: Any, _event: str) -> None:
+        view, (x, y) = views.plot_node(), mouse.GetEventPosition()
+        if view.GetPlotChartNode() is self.chart and np.hypot(*np.subtract((x, y), self._pressed)) < _LEAST_DRAG_PX:
+            axis = widget_of(view).chart().GetAxis(vtk.vtkAxis.BOTTOM)
+            time = np.interp(x, (axis.GetPoint1()[0], axis.GetPoint2()[0]), (axis.GetMinimum(), axis.GetMaximum()))
+            self._on_click(int(np.abs(self._times - time).argmin()))

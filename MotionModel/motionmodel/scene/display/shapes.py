@@ -14,14 +14,17 @@ from numpy.typing import ArrayLike
 from scipy import ndimage
 from vtkmodules.util.numpy_support import numpy_to_vtk, numpy_to_vtkIdTypeArray, vtk_to_numpy
 
-from motionmodel.imaging import BackwardField, Roi, Volume, apply_affine
+from motionmodel.imaging import BackwardField, Grid, Roi, apply_affine
+from motionmodel.motion import MotionState, PatientModel
 from motionmodel.scene.annotations.marks import LANDMARK_COLOUR, style_landmarks
 from motionmodel.scene.nodes.coordinates import flip, image_from
 from motionmodel.scene.nodes.lifetime import Transients
 
 UNTRUSTED_COLOUR = (0.6, 0.6, 0.6)
 
-_CHOSEN_COLOUR = (1.0, 0.55, 0.95)
+_DEFORMATION_MM = 5.0
+_FINEST_MM = 2.5
+_MOST_NODES = 1500
 _MOST_TRIANGLES = 6000
 _MOST_LABELS = 8
 
@@ -91,70 +94,65 @@ def line_mesh(positions: np.ndarray) -> Any:
     return mesh
 
 
-class Skin:
-    """A faint outline of the patient at rest, which tells where things are in the 3D view."""
-
-    def __init__(self, nodes: Transients, body: Volume) -> None:
-        self.node, self.display = nodes.add_shown("Model", "Body outline")
-        self.display.SetColor(0.75, 0.85, 1.0)
-        self.display.SetOpacity(0.12)
-        self.node.SetSelectable(False)
-        coarse = body.resampled(body.grid.with_spacing(10.0))
-        inside = Volume(coarse.data > 0.5, coarse.grid)
-        self._surface = surface_of(Roi("", inside), 1.0) if inside.data.any() and not body.grid.is_slice else None
-        self._setup = np.zeros((4, 4))
-
-    def place(self, setup: np.ndarray) -> None:
-        if self._surface is not None and np.abs(setup - self._setup).max() > 0.5:
-            self._setup = setup
-            set_mesh(self.node, surface_mesh(apply_affine(setup, self._surface[0]), self._surface[1]))
-
-
 class Contour:
     """A region of the reference as a surface, whose outline shows in the slice views."""
 
-    def __init__(self, nodes: Transients, roi: Roi, colour: tuple[float, float, float]) -> None:
-        self.node, self.display = nodes.add_shown("Model", f"{roi.name} (moving)")
-        self._colour, self._centroid = colour, roi.centroid
+    def __init__(self, nodes: Transients, roi: Roi, colour: tuple[float, ...], name: str, folder: int = 0) -> None:
+        self.node, self.display = nodes.add_listed("Model", name, folder) if folder else nodes.add_shown("Model", name)
+        self.roi, self.colour, self._centroid = roi, colour, roi.centroid
         self._vertices, self._triangles = surface_of(roi)
         self.display.SetColor(colour)
         self.display.SetVisibility2D(True)
         self.display.SetSliceIntersectionThickness(2)
-        self.display.SetOpacity(0.85)
+        self.display.SetOpacity(0.25)
         self.display.SetAmbient(0.25)
         self.display.SetBackfaceColorHSVOffset(0, 0, 0)
         self.node.SetSelectable(False)
 
-    def show(self, field: BackwardField, centroid: np.ndarray, trusted: bool) -> None:
-        """``centroid`` is where the region's centre is now. Starting there keeps vertices on their side of a slide."""
-        self._draw(field.unmap(self._vertices, self._vertices + centroid - self._centroid))
-        self.display.SetColor(self._colour if trusted else UNTRUSTED_COLOUR)
+    def show(
+        self, model: PatientModel, state: MotionState, field: BackwardField, centroid: np.ndarray, trusted: bool
+    ) -> None:
+        """``centroid`` is where the region's centre is now. Starting there keeps vertices on their side of a slide.
+
+        ``field`` is the state's. It is too coarse for an outline that was measured in the frame.
+        """
+        start = self._vertices + centroid - self._centroid
+        if state.local and len(state.local.positions):
+            box = np.array([start.min(axis=0) - _DEFORMATION_MM, start.max(axis=0) + _DEFORMATION_MM])
+            spacing = max(_FINEST_MM, np.cbrt(np.ptp(box, axis=0).prod() / _MOST_NODES))
+            if spacing < field.grid.spacing.max():
+                nodes = (grid := Grid.around(box, spacing)).points()
+                field = BackwardField((model.to_reference(state, nodes) - nodes).astype(np.float32), grid)
+        set_mesh(self.node, surface_mesh(field.unmap(self._vertices, start), self._triangles))
+        self.display.SetColor(self.colour if trusted else UNTRUSTED_COLOUR)
+
+    def show_instead(self, roi: Roi) -> None:
+        set_mesh(self.node, surface_mesh(*surface_of(roi)))
 
     def place(self, setup: np.ndarray) -> None:
         """Show the region at rest, placed in the room by a 4×4 matrix."""
-        self._draw(apply_affine(setup, self._vertices))
-
-    def _draw(self, vertices: np.ndarray) -> None:
-        set_mesh(self.node, surface_mesh(vertices, self._triangles))
+        set_mesh(self.node, surface_mesh(apply_affine(setup, self._vertices), self._triangles))
 
 
 class MovingLandmarks:
-    """Where there are too many to label, the chosen one alone has a label, and a colour of its own."""
+    """Crosses in the slice views. The 3D view, where labels would collide, has only the one that is the target."""
 
-    def __init__(self, nodes: Transients) -> None:
-        self.node, self.display = nodes.add_shown("MarkupsFiducial", "Landmarks (moving)")
-        self.chosen, self._chosen_display = nodes.add_shown("MarkupsFiducial", "Chosen landmark")
+    def __init__(self, nodes: Transients, folder: int) -> None:
+        self.node, self.display = nodes.add_listed("MarkupsFiducial", "Landmarks (moving)", folder)
+        self.chosen, self.chosen_display = nodes.add_shown("MarkupsFiducial", "Chosen landmark")
         for node in (self.node, self.chosen):
             style_landmarks(node.GetDisplayNode())
             node.SetLocked(True)
-        self._chosen_display.SetGlyphScale(1.5 * self.display.GetGlyphScale())
+        self.display.SetVisibility3D(False)
+        self.display.SetColor(UNTRUSTED_COLOUR)
+        self.chosen_display.SetGlyphScale(1.6 * self.display.GetGlyphScale())
+        self.chosen_display.SetPointLabelsVisibility(False)  # The view's caption names it.
+        self.chosen_display.SetOccludedVisibility(True)
         self._labels: Sequence[str] = ()
 
-    def set_visible(self, visible: bool) -> None:
-        self.display.SetVisibility(visible)
-        self._chosen_display.SetVisibility(visible)
-
     def name(self, labels: Sequence[str]) -> None:
+        if labels == self._labels:
+            return
         self._labels = labels
         with slicer.util.NodeModify(self.node):
             self.node.SetFixedNumberOfControlPoints(False)
@@ -164,40 +162,39 @@ class MovingLandmarks:
             self.node.SetFixedNumberOfControlPoints(True)
         self.display.SetPointLabelsVisibility(len(labels) <= _MOST_LABELS)
 
-    def show(self, positions: np.ndarray, target: int | None, trusted: bool) -> None:
-        """A ``target`` beyond ``positions`` is a region, so no landmark is chosen."""
+    def show(self, positions: np.ndarray, trusted: np.ndarray) -> None:
         _place_points(self.node, positions)
-        self.display.SetSelectedColor(LANDMARK_COLOUR if trusted else UNTRUSTED_COLOUR)
-        if target is None or target >= len(positions) or len(positions) <= _MOST_LABELS:
-            _place_points(self.chosen, [])
-        else:
-            _place_points(self.chosen, [positions[target]])
-            self.chosen.SetNthControlPointLabel(0, self._labels[target])
-            self._chosen_display.SetSelectedColor(_CHOSEN_COLOUR if trusted else UNTRUSTED_COLOUR)
+        for index, ok in enumerate(trusted.tolist()):
+            if self.node.GetNthControlPointSelected(index) != ok:  # Slicer gives selected points the other colour.
+                self.node.SetNthControlPointSelected(index, ok)
+
+    def show_chosen(self, position: np.ndarray | None, trusted: bool) -> None:
+        _place_points(self.chosen, [] if position is None else [position])
+        self.chosen_display.SetSelectedColor(LANDMARK_COLOUR if trusted else UNTRUSTED_COLOUR)
 
 
-class SeenPoints:
-    """Where the user has said that landmarks really are."""
+class Crosses:
+    """Points that are not the result's own: where the user saw a landmark, or where it was before a correction."""
 
-    def __init__(self, nodes: Transients) -> None:
-        self.node, display = nodes.add_shown("MarkupsFiducial", "Marked by the user")
-        display.SetSelectedColor(0.2, 1.0, 0.4)
-        display.SetGlyphType(display.Cross2D)
-        display.SetGlyphScale(4.0)
-        display.SetPointLabelsVisibility(False)
-        display.SetPropertiesLabelVisibility(False)
+    def __init__(self, nodes: Transients, name: str, colour: tuple[float, float, float]) -> None:
+        self.node, self.display = nodes.add_shown("MarkupsFiducial", name)
+        self.display.SetSelectedColor(colour)
+        self.display.SetGlyphType(self.display.Cross2D)
+        self.display.SetGlyphScale(4.0)
+        self.display.SetPointLabelsVisibility(False)
+        self.display.SetPropertiesLabelVisibility(False)
         self.node.SetLocked(True)
 
-    def show(self, positions: Sequence[Sequence[float]]) -> None:
+    def show(self, positions: Sequence[ArrayLike] | np.ndarray) -> None:
         _place_points(self.node, positions)
 
 
 class Trails:
     """The paths along which points have just come."""
 
-    def __init__(self, nodes: Transients, name: str) -> None:
-        self.node, self.display = nodes.add_shown("Model", name)
-        self.display.SetColor(0.55, 1.0, 0.45)
+    def __init__(self, nodes: Transients, name: str, folder: int) -> None:
+        self.node, self.display = nodes.add_listed("Model", name, folder)
+        self.display.SetColor(1.0, 0.95, 0.6)
         self.display.SetLighting(False)
         self.display.SetLineWidth(2)
         self.display.SetSliceDisplayModeToProjection()

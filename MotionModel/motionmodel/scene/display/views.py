@@ -11,23 +11,15 @@ from numpy.typing import ArrayLike
 
 from motionmodel.imaging import Grid
 from motionmodel.imaging.grid import PLANE_NAMES
-from motionmodel.scene.display.layouts import ACQUIRED, PREDICTED, STANDARD, layout_node, register_layouts
+from motionmodel.scene.display.layouts import ACQUIRED, PLANES, PLOT, PREDICTED, SLICES, THREE_D, layout_node
 from motionmodel.scene.nodes.coordinates import flip
 
 _MARGIN = 1.03
-_CAMERA_SIDES = {"Yellow": (0.8, -0.55, 0.22), "Green": (0.45, -0.85, 0.25), "Red": (0.3, -0.7, 0.65)}
-
-
-def use_layout(name: str, plane: Grid | None = None) -> None:
-    """Show ``cine``, ``compare``, ``planes`` (three and 3D), or the ``overview`` for a cine in ``plane``."""
-    if name == "overview" and plane is not None:
-        name = f"overview {view_along(plane)}"
-    layout_node().SetViewArrangement(register_layouts()[name])
 
 
 def view_along(plane: Grid) -> str:
-    """The standard view that is most nearly parallel to a slice."""
-    return STANDARD[int(np.abs(plane.normal).argmax())]
+    """The one of ``PLANES`` that is most nearly parallel to a slice."""
+    return PLANES[int(np.abs(plane.normal).argmax())]
 
 
 def slice_node(name: str) -> Any:
@@ -38,20 +30,42 @@ def composite_node(name: str) -> Any:
     return slicer.mrmlScene.GetSingletonNode(name, "vtkMRMLSliceCompositeNode")
 
 
-def slices_in_layout() -> list[str]:
-    """The names of all the slice views that the layout shows."""
-    nodes = slicer.util.getNodesByClass("vtkMRMLSliceNode")
-    return [node.GetLayoutName() for node in nodes if node.IsMappedInLayout()]
+def _in_layout(name: str) -> bool:
+    return f'singletontag="{name}"' in (layout_node().GetCurrentLayoutDescription() or "")
 
 
 def visible_slices() -> list[str]:
     """The names of our slice views that the layout shows."""
-    description = layout_node().GetCurrentLayoutDescription() or ""
-    return [name for name in (ACQUIRED, PREDICTED, *STANDARD) if f'singletontag="{name}"' in description]
+    return list(filter(_in_layout, SLICES))
 
 
 def three_d_node() -> Any:
-    return slicer.mrmlScene.GetSingletonNode("1", "vtkMRMLViewNode")
+    """Ours, if the layout shows it."""
+    return slicer.mrmlScene.GetSingletonNode(THREE_D, "vtkMRMLViewNode") if _in_layout(THREE_D) else None
+
+
+def plot_node() -> Any:
+    """Ours, if the layout shows it."""
+    return slicer.mrmlScene.GetSingletonNode(PLOT, "vtkMRMLPlotViewNode") if _in_layout(PLOT) else None
+
+
+def own_nodes() -> list[Any]:
+    """Those of our views that the layout shows."""
+    return list(filter(None, [*map(slice_node, visible_slices()), three_d_node(), plot_node()]))
+
+
+def users_volume() -> Any:
+    """The volume node that the user would be drawing on in their own views."""
+    editor = slicer.mrmlScene.GetSingletonNode("SegmentEditor", "vtkMRMLSegmentEditorNode")
+    shown = composite_node("Red") and composite_node("Red").GetBackgroundVolumeID()
+    return (editor and editor.GetSourceVolumeNode()) or slicer.mrmlScene.GetNodeByID(shown or "")
+
+
+def offer_to_user(volume: Any) -> None:
+    """Put a volume node in the user's own views, as Slicer does with one that it has loaded."""
+    logic = slicer.app.applicationLogic()
+    logic.GetSelectionNode().SetActiveVolumeID(volume.GetID())
+    logic.PropagateBackgroundVolumeSelection()
 
 
 def camera_of(view: Any) -> Any:
@@ -97,21 +111,11 @@ def _axis(name: str, column: int) -> list[float]:
     return [to_ras.GetElement(row, column) for row in range(3)]
 
 
-def show_slices_in_3d(names: Sequence[str]) -> None:
-    for name in (ACQUIRED, PREDICTED, *STANDARD):
-        if (node := slice_node(name)) is not None:
-            node.SetSliceVisible(name in names)
-
-
-def aim_camera(grid: Grid, plane: Grid | None = None) -> None:
-    """Look at ``grid`` from a little to the side of a cine's ``plane``."""
-    view = three_d_node()
-    view.SetOrientationMarkerType(view.OrientationMarkerTypeCube)
-    view.SetOrientationMarkerSize(view.OrientationMarkerSizeSmall)
-    side = np.array(_CAMERA_SIDES["Green" if plane is None else view_along(plane)])
-    if plane is not None and plane.centre[0] > grid.centre[0]:
-        side[0] *= -1
-    look_at(view, grid, 2.35 * side)
+def sides_of(name: str) -> tuple[str, str]:
+    """The letters of the patient's directions at the left and the right of a slice view."""
+    right = flip(_axis(name, 0))
+    letters = ("RL", "AP", "IS")[axis := int(np.abs(right).argmax())]
+    return (letters[0], letters[1]) if right[axis] > 0 else (letters[1], letters[0])
 
 
 def look_at(view: Any, grid: Grid, side: ArrayLike) -> None:
@@ -152,8 +156,13 @@ class SliceAim:
         self._turn(name, plane.normal, plane.centre, fit or plane, float(plane.spacing[2]))
 
     def across(self, name: str, grid: Grid, through: ArrayLike) -> None:
-        """Give a standard view its usual orientation, through an LPS point."""
-        self._turn(name, np.eye(3)[STANDARD.index(name)], np.asarray(through), grid)
+        """Give one of ``PLANES`` its usual orientation, through an LPS point."""
+        self._turn(name, np.eye(3)[PLANES.index(name)], np.asarray(through), grid)
+
+    def move(self, name: str, point: ArrayLike) -> None:
+        """Slide a view to an LPS point, unless it must stay in a slice's plane."""
+        if name not in self._pinned:
+            move_slice(name, point)
 
     def refit(self) -> None:
         """Fill the views that have been resized since, unless the user has zoomed. Call this now and then.

@@ -32,6 +32,12 @@ class JobFiles:
         write_series(path, series, compress=False)
         return path
 
+    def write_table(self, name: str, columns: dict[str, list[object]]) -> Path:
+        from motionmodel.io.tables import write_table
+
+        write_table(path := self.new(".csv", name), list(columns), zip(*columns.values(), strict=True))
+        return path
+
     def write_setup(self, setup: Series | np.ndarray | None) -> Path | None:
         from motionmodel.io.transforms import write_setup
 

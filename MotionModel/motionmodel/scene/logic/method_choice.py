@@ -22,10 +22,6 @@ class ChosenMethod:
     correct: bool = False
     title: str = ""
 
-    @property
-    def needs_targets(self) -> bool:
-        return METHODS[self.method].targeted
-
 
 def describe_weights(name: str) -> str:
     return f"the weights '{name}'" if name else "demonstration weights"
@@ -44,7 +40,7 @@ def lack(settings: TrackSettings) -> str:
     if method.model == "none" and evidence != "cine":
         return f"The method {name} works in the cine's plane alone. Choose None as the 3D image."
     if method.targeted and not (read_marks(settings.landmarks) or read_segments(settings.segmentation)):
-        return f"The method {name} refines the motion around targets. Mark a landmark or a contour under Annotate."
+        return f"The method {name} refines the motion around targets. Mark a landmark or a contour under Patient."
     if method.weights and library.chosen(name, settings.weights) is None:
         if settings.weights:
             return f"The trained model '{settings.weights}' is not on this computer. Choose other weights."

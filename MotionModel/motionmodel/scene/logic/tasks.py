@@ -1,7 +1,7 @@
 """Work of several steps, as a generator that yields whatever must not hold up the application."""
 
-from collections.abc import Callable, Generator, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Generator, Iterable, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 from motionmodel.progress import Progress
@@ -32,7 +32,26 @@ class InWorker:
     on_event: OnEvent = unheard
 
 
-Task = Generator[InThread | InWorker | StageProgress, Any, Any]
+@dataclass(frozen=True)
+class Span:
+    """The steps that follow fill the part of the progress bar from ``start`` to ``stop``, so that a job has one bar.
+
+    With ``stages``, the stages of those names share that part by their weights, in order, and others leave the bar.
+    """
+
+    start: float
+    stop: float
+    stages: Mapping[str, float] = field(default_factory=dict)
+
+    def share(self, stage: str, done: float) -> float:
+        """Of the whole job."""
+        if self.stages:
+            before = list(self.stages.values())[: list(self.stages).index(stage)] if stage in self.stages else []
+            done = (sum(before) + done * self.stages.get(stage, 0.0)) / sum(self.stages.values())
+        return self.start + done * (self.stop - self.start)
+
+
+Task = Generator[InThread | InWorker | StageProgress | Span, Any, Any]
 """A ``StageProgress`` shows how far the task is, and lets the application handle its events if they are due."""
 
 Runner = Callable[[Task], Any]

@@ -8,26 +8,31 @@ from typing import Any
 
 from motionmodel import workflows
 from motionmodel.errors import InputError
-from motionmodel.imaging import Landmarks
 from motionmodel.methods.table import DEFAULT
 from motionmodel.motion import PatientModel, TrackedMotion
 from motionmodel.progress import Progress
-from motionmodel.scene.display.motion import imaged_body
-from motionmodel.scene.inputs import rough_targets, take_snapshot
+from motionmodel.scene.display.anatomy import BodyMasks
+from motionmodel.scene.inputs import DrawnTogether, drawn_structures, take_snapshot, volume_nodes
+from motionmodel.scene.logic.assessing import Assessor
 from motionmodel.scene.logic.job_files import JobFiles, job_files
 from motionmodel.scene.logic.method_choice import chosen_method
 from motionmodel.scene.logic.models import FittedModels
-from motionmodel.scene.logic.tasks import InThread, Runner, Task, in_worker
-from motionmodel.scene.nodes.images import browser_of, frame_count
+from motionmodel.scene.logic.tasks import InThread, Runner, Span, Task, in_worker
+from motionmodel.scene.nodes.images import browser_of, frame_count, read_series
 from motionmodel.scene.nodes.lifetime import in_scene
+from motionmodel.scene.nodes.traces import read_columns
 from motionmodel.scene.session import current
 from motionmodel.scene.tracked_cine import TrackedCine
+from motionmodel.translation import tr as _
 from motionmodel.workflows.messages import StageProgress
 
 OWN_HORIZONS_MS = range(100, 1001, 100)
 """Other methods than the default may forecast in a way of their own, which only the worker can do."""
 
-_CINE_CHANGED = "The cine was deleted or changed while it was being tracked, so there is no result."
+_FITTING = {"Registering phases": 0.4, "Registering": 0.5, "Building the model": 0.1}
+_FRAMES_A_FIT = 600
+"""About as many frames are tracked in the time that a model is fitted. This only shares out the progress bar."""
+_CINE_CHANGED = _("The cine was deleted or changed while it was being tracked, so there is no result.")
 
 
 class TrackLogic:
@@ -35,10 +40,12 @@ class TrackLogic:
 
     def __init__(self, run: Runner) -> None:
         self._run, self.session, self.models = run, current(), FittedModels()
+        self.assessor = Assessor(self.session)
 
     def track(self, **choices: Any) -> TrackedCine:
         """Make these ``TrackSettings`` choices, track, and show the result. Raises ``InputError`` for bad input."""
         self.session.choose(**choices)
+        self.session.away = False
         if not self._run(self.tracking()) or (tracked := self.session.study) is None:
             raise InputError(_CINE_CHANGED)
         return tracked
@@ -47,53 +54,90 @@ class TrackLogic:
         """Returns whether there is a new result."""
         session, settings = self.session, self.session.settings
         snapshot, chosen = take_snapshot(settings), chosen_method(settings)
-        targets = rough_targets(settings) if chosen.needs_targets else (Landmarks(), None)
+        drawn = drawn_structures(settings, snapshot.inputs.phases)
+        nodes, offset_s = {"trace": settings.trace, "scan": settings.scan_trace}, settings.trace_offset_s
+        traces = {role: (node.GetName(), read_columns(node)) for role, node in nodes.items() if node is not None}
         horizons = () if chosen.method == DEFAULT else (*OWN_HORIZONS_MS, settings.horizon_ms)
         with job_files() as files:
             out = files.new(".result", "The result")
+            yield Span(0.0, 0.02)
             file = yield InThread(
-                "Writing the images", lambda _: self.models.write(files, snapshot.volumes, snapshot.model)
+                _("Writing the images"), lambda _progress: self.models.write(files, snapshot.volumes, snapshot.model)
+            )
+            yield Span(
+                0.02, 0.85, (_FITTING if file.fit else {}) | {"Tracking": (1 + len(snapshot.cine)) / _FRAMES_A_FIT}
             )
 
             def prepare() -> tuple[Any, Any]:
                 from motionmodel.workflows.fitted_tracking import FitAndTrackRequest, fit_and_track
 
+                first, *more = [_write(files, group) for group in drawn] or [workflows.Annotations()]
+                trace, scan = (files.write_table(*traces[role]) if role in traces else None for role in nodes)
+                has_cine = bool(len(snapshot.cine))
                 request = workflows.TrackRequest(
-                    files.write(snapshot.cine),
+                    files.write(snapshot.cine) if has_cine or trace is None else trace,
                     out,
                     horizons,
                     model=file.path,
-                    annotations=_write_targets(files, *targets, file.known),
+                    annotations=first,
+                    more_annotations=tuple(more),
                     setup=files.write_setup(snapshot.setup),
                     method=chosen.method,
                     weights=chosen.weights,
                     correct=chosen.correct,
+                    surrogate=trace if has_cine else None,
+                    surrogate_offset_s=offset_s if has_cine and trace else 0.0,
+                    scan_trace=None if has_cine else scan,
                 )
                 return fit_and_track, FitAndTrackRequest(file.fit, request)
 
             try:
-                yield from in_worker("Starting", prepare)
+                yield from in_worker(_("Starting"), prepare)
             except InputError:
                 yield from self.models.read(file)  # The model may be good, and only the set-up wrong.
                 raise
             model = yield from self.models.read(file)
-            result = yield InThread("Reading the result", partial(read_tracked, out))
-        body = yield InThread("Preparing the views", lambda _: imaged_body(result.model))
-        # Review's table needs this, and the application would stand still for a second while it loaded.
-        yield InThread("Preparing the views", lambda _: importlib.import_module("scipy.signal"))
+            result = yield InThread(_("Reading the result"), partial(read_tracked, out))
+        anatomy = yield from _anatomy(result.model)
         cine = snapshot.inputs.cine
-        if not in_scene(cine) or frame_count(cine) != len(result):
+        if not in_scene(cine) or (len(snapshot.cine) and frame_count(cine) != len(result)):
             session.on_problem(_CINE_CHANGED)
             return False
         if (browser := browser_of(cine)) is not None and snapshot.cine.interval_s:
             browser.SetPlaybackRateFps(1 / snapshot.cine.interval_s)
         with_phases = None if chosen.method == DEFAULT else model
         session.accept(result, replace(snapshot.inputs, fitted=with_phases, weights=chosen.title))
-        yield StageProgress("Preparing the views", 0.0)
-        session.open_result(body)
-        yield StageProgress("Preparing the views", 0.0)
-        session.show_motion()
+        return (yield from self._showing(anatomy))
+
+    def following_phases(self) -> Task:
+        """Fit a model to the chosen 4D image or pair, unless there is one, and show its motion. Returns whether."""
+        session, nodes = self.session, volume_nodes(self.session.settings)
+        if (model := session.studies.phase_model()) is None:
+            if sum(map(frame_count, nodes)) < 2:
+                raise InputError(_("One volume shows no motion. Open a cine, a 4D image or a second volume too."))
+            yield Span(0.0, 0.85, _FITTING)
+            model = yield from self.models.of([read_series(node) for node in nodes])
+            if nodes != volume_nodes(session.settings):
+                return False
+            session.accept_phases(model)
+        return (yield from self._showing((yield from _anatomy(model)), phases=True))
+
+    def _showing(self, anatomy: BodyMasks, phases: bool = False) -> Task:
+        """In several steps, each of which is short."""
+        session = self.session
+        session.settings.showing_phases = phases
+        for step in (session.studies.open, partial(session.open_result, anatomy), partial(session.show_motion, phases)):
+            yield StageProgress(_("Preparing the views"), 0.0)
+            step()
+        yield Span(0.9, 1.0)
         return session.showing_motion
+
+
+def _anatomy(model: PatientModel) -> Task:
+    yield Span(0.85, 0.9)
+    # Breaths are found with this, and the application would stand still for a second while it loaded.
+    yield InThread(_("Preparing the views"), lambda _progress: importlib.import_module("scipy.signal"))
+    return (yield InThread(_("Preparing the views"), lambda _progress: BodyMasks.of(model)))
 
 
 def read_tracked(folder: Path, _progress: Progress) -> TrackedMotion:
@@ -103,12 +147,12 @@ def read_tracked(folder: Path, _progress: Progress) -> TrackedMotion:
     return read_result(folder)
 
 
-def _write_targets(files: JobFiles, targets: Landmarks, frame: int | None, model: PatientModel | None) -> Any:
-    """They lie on a ``frame`` of the cine, or else on the reference."""
-    from motionmodel.io.annotations import write_landmarks
+def _write(files: JobFiles, drawn: DrawnTogether) -> Any:
+    from motionmodel.io.annotations import write_landmarks, write_rois
 
-    if not len(targets):
-        return workflows.Annotations()
-    write_landmarks(path := files.new(".mrk.json", "The targets"), targets)
-    phase = model.reference_phase if model and frame is None else None
-    return workflows.Annotations(path, drawn_on_frame=frame, drawn_on_phase=phase)
+    landmarks = roi = None
+    if len(drawn.landmarks):
+        write_landmarks(landmarks := files.new(".mrk.json", _("A landmark")), drawn.landmarks)
+    if drawn.rois:
+        write_rois(roi := files.new(".seg.nrrd", _("A contour")), drawn.rois)
+    return workflows.Annotations(landmarks, roi, drawn_on_frame=drawn.frame, drawn_on_phase=drawn.phase)

@@ -6,12 +6,31 @@ from typing import Any
 
 import numpy as np
 import slicer
+import slicer.util
 
 from motionmodel.scene.nodes.images import browser_of, frame_of, is_playing
-from motionmodel.scene.nodes.lifetime import Observations, in_scene
+from motionmodel.scene.nodes.lifetime import Observations, Transients, in_scene
 
 _LONGEST_HOLD = 10
 """In usual intervals. A longer break in a recording is not sat through."""
+
+
+def add_player(nodes: Transients, name: str, indices: np.ndarray, unit: str, rate: float) -> Any:
+    """For motion that has no images to play: a node whose browser has an item for each of ``indices``."""
+    proxy, sequence = nodes.add("Text", name), slicer.vtkMRMLSequenceNode()
+    sequence.SetHideFromEditors(True)
+    sequence.SetIndexUnit(unit)
+    sequence.SetNumericIndexValueTolerance(1e-5)
+    for index in indices:
+        sequence.SetDataNodeAtValue(proxy, f"{index:.4f}")
+    nodes.adopt(slicer.mrmlScene.AddNode(sequence))
+    browser = nodes.adopt(slicer.mrmlScene.AddNewNodeByClass("vtkMRMLSequenceBrowserNode", name))
+    with slicer.util.NodeModify(browser):
+        browser.AddProxyNode(proxy, sequence, False)
+    browser.SetPlaybackRateFps(rate)
+    browser.SetIndexDisplayFormat("%.1f")
+    browser.SetSelectedItemNumber(0)
+    return proxy
 
 
 class Clock:

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 import slicer.util
 
-from motionmodel.scene.nodes.images import browser_of, frame_count, frame_of, holder_of, read_volume
+from motionmodel.scene.nodes.images import frame_count, frame_of, holder_of, read_volume
+from motionmodel.translation import tr as _
 
 _KEY = "MotionModel.Key"
 
@@ -44,14 +45,20 @@ def node_at(place: ImageRef) -> Any:
     return next((node for node in volumes if holder_of(node).GetAttribute(_KEY) == place.key), None)
 
 
+def describe_frame(node: Any, frame: int) -> str:
+    """Which of a volume node's images that is. Empty if it has only one."""
+    if (holder := holder_of(node)) is node:
+        return ""
+    if holder.GetIndexUnit() == "%" and holder.GetIndexType() == holder.NumericIndex:
+        return _("phase {percent:.0f}%").format(percent=float(holder.GetNthIndexValue(frame)))
+    if read_volume(node).grid.is_slice:
+        return _("frame {number}").format(number=frame)
+    return _("volume {number} of {count}").format(number=frame + 1, count=frame_count(node))
+
+
 def describe_place(place: ImageRef | None) -> str:
     if place is None:
-        return "not said"
+        return _("not said")
     if (node := node_at(place)) is None:
-        return "a deleted image"
-    if (browser := browser_of(node)) is None:
-        return node.GetName()
-    sequence = browser.GetSequenceNode(node)
-    if sequence.GetIndexUnit() == "%":
-        return f"{node.GetName()}, {sequence.GetNthIndexValue(place.frame)}%"
-    return f"{node.GetName()}, {'frame' if read_volume(node).grid.is_slice else 'phase'} {place.frame}"
+        return _("a deleted image")
+    return ", ".join(filter(None, (node.GetName(), describe_frame(node, place.frame))))

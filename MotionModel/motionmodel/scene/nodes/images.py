@@ -79,6 +79,7 @@ def set_volume(node: Any, volume: Volume) -> None:
     ):
         with editing(image):
             voxels[...] = volume.data
+        node.Modified()  # The desktop's slice views do not hear the voxels change.
     else:
         node.SetAndObserveImageData(image_from(volume.data))
     node.SetIJKToRASMatrix(ijk_to_ras(volume.grid))
@@ -209,7 +210,9 @@ def _volume(node: Any, placement: np.ndarray, source: Source, grids: dict[tuple,
         raise InputError(f"{source.name} holds no image. Choose another volume.")
     data, to_ras = array_of(image), vtk.vtkMatrix4x4()
     if node.IsA("vtkMRMLMultiVolumeNode") or (data.ndim == 4 and data.shape[3] not in (3, 4)):
-        raise InputError(f"{source.name} keeps several images in one volume. Open its file from the Load tab instead.")
+        raise InputError(
+            f"{source.name} keeps several images in one volume. Open its file with Motion Track's own Open instead."
+        )
     if data.ndim == 4:
         data = grey(data)
     node.GetIJKToRASMatrix(to_ras)

@@ -32,6 +32,14 @@ def remove_node(node: Any) -> None:
             slicer.mrmlScene.RemoveNode(each)
 
 
+def list_in(folder: int, node: Any) -> Any:
+    """Let the user find a node in a folder of the Data module."""
+    node.SetHideFromEditors(False)
+    hierarchy = slicer.mrmlScene.GetSubjectHierarchyNode()
+    hierarchy.SetItemParent(hierarchy.GetItemByDataNode(node) or hierarchy.CreateItem(folder, node), folder)
+    return node
+
+
 @contextmanager
 def one_render() -> Iterator[None]:
     """Keep the views from drawing a half-made change."""
@@ -64,6 +72,11 @@ class Transients:
         node, display = self.add(kind, name), self.add(f"{kind}Display")
         node.SetAndObserveDisplayNodeID(display.GetID())
         return node, display
+
+    def add_listed(self, kind: str, name: str, folder: int) -> tuple[Any, Any]:
+        """As ``add_shown``, for a node that the user finds in a ``folder`` of the Data module."""
+        node, display = self.add_shown(kind, name)
+        return list_in(folder, node), display
 
     def remove(self) -> None:
         while self.nodes:

@@ -1,6 +1,9 @@
 """Models and results in stock nodes, so that Slicer saves them with the scene."""
 
 import json
+import tempfile
+import zipfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +15,7 @@ from motionmodel.errors import InputError
 from motionmodel.io.atomic import atomic_file
 from motionmodel.motion.arrays import Arrays, Description
 from motionmodel.scene.nodes.coordinates import array_of
+from motionmodel.scene.nodes.lifetime import Observations
 
 _CONTENTS = "MotionModel.Contents"
 _ROW_BYTES = 4096
@@ -51,12 +55,28 @@ def restore(node: Any) -> tuple[Arrays, Description]:
     return _views(node.GetImageData(), contents["layout"]), contents["description"]
 
 
-def write_scene(scene: Any, path: Path) -> None:
-    """Write a scene and all its data as one ``.mrb`` file."""
-    messages = slicer.vtkMRMLMessageCollection()
-    with atomic_file(path) as partial:
-        if not scene.WriteToMRB(str(partial), None, messages):
-            raise InputError(f"{path} could not be written. {messages.GetAllMessagesAsString()}")
+def write_scene(scene: Any, path: Path, alive: Callable[[], None] = lambda: None) -> None:
+    """Write a scene and all its data as one ``.mrb`` file.
+
+    Slicer's own writer returns only at the end, so ``alive`` is called between files, for the window to be redrawn.
+    """
+    messages, watching = slicer.vtkMRMLMessageCollection(), Observations()
+    sequences = [node for node in scene.GetNodes() if node.IsA("vtkMRMLSequenceNode")]
+    for each in (scene, *(sequence.GetSequenceScene() for sequence in sequences)):
+        watching.add(each, each.NodeAddedEvent, lambda *_: alive())
+    for node in scene.GetNodesByClass("vtkMRMLStorageNode"):
+        watching.add(node, "ModifiedEvent", lambda *_: alive())
+    with atomic_file(path) as partial, tempfile.TemporaryDirectory(dir=slicer.app.temporaryPath) as folder:
+        (bundle := Path(folder, path.stem.rstrip())).mkdir()
+        try:
+            if not scene.SaveSceneToSlicerDataBundleDirectory(bundle.as_posix(), None, messages):
+                raise InputError(f"{path} could not be written. {messages.GetAllMessagesAsString()}")
+        finally:
+            watching.clear()
+        with zipfile.ZipFile(partial, "w") as archive:  # Images that are worth compressing already are.
+            for file in sorted(bundle.rglob("*")):
+                archive.write(file, file.relative_to(folder), zipfile.ZIP_DEFLATED if file.suffix == ".mrml" else None)
+                alive()
 
 
 def _views(image: Any, layout: dict[str, Any]) -> Arrays:

@@ -2,17 +2,12 @@
 
 import slicer
 
-from motionmodel.standalone import supply_qt
+from motionmodel.standalone.fallback import supply_qt
 
 
 def supply_widgets() -> None:
     """Give ``slicer`` the widget classes that it has on the desktop."""
     supply_qt()
-    from motionmodel.standalone.widgets import playback, selector
+    from motionmodel.standalone.widgets import selector
 
-    for widget in (
-        selector.qMRMLNodeComboBox,
-        playback.qMRMLSequenceBrowserPlayWidget,
-        playback.qMRMLSequenceBrowserSeekWidget,
-    ):
-        setattr(slicer, widget.__name__, widget)
+    slicer.qMRMLNodeComboBox = selector.qMRMLNodeComboBox

@@ -52,7 +52,11 @@ class qMRMLNodeComboBox(StandIn):
         return self._current
 
     def setCurrentNode(self, node: Any) -> None:
+        """As on the desktop, choosing another node this way also counts as the user's choice."""
+        is_new = node is not self._current
         self._select(node if node in self._choices else None)
+        if is_new and self._current is not None:
+            self.nodeActivated.emit(self._current)
 
     def _has_type(self, node: Any) -> bool:
         is_child = any(map(node.IsA, self.nodeTypes)) and not any(map(node.IsA, self.hideChildNodeTypes))

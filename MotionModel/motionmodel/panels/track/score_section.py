@@ -10,52 +10,50 @@ from motionmodel.errors import InputError
 from motionmodel.evaluation.metrics import distance_figures
 from motionmodel.panels import controls, dialogs
 from motionmodel.panels.track import wording
-from motionmodel.panels.track.tab import Tab
+from motionmodel.panels.track.sections import ResultSection
 from motionmodel.scene import scoring
 from motionmodel.scene.nodes.images import frame_of, go_to_frame
 from motionmodel.scene.tracked_cine import TrackedCine
+from motionmodel.translation import tr as _
 
-_HOW = (
+_HOW = _(
     "Press Mark it, go to a later frame, and click where the landmark really is in the Acquired view. Repeat over "
     "several breaths. The result is hidden meanwhile, and learns nothing from this."
 )
-_DISTANCES = {"tracked": "Tracked", "forecast": "Forecast", "held": "Held last", "unmoved": "No motion"}
+_DISTANCES = {"tracked": _("Tracked"), "forecast": _("Forecast"), "held": _("Held last"), "unmoved": _("No motion")}
 
 
 def _mm(value: float | None) -> str:
     return "–" if value is None else f"{value:.1f}"
 
 
-class ScoreTab(Tab):
-    title = "Score"
-    needs_result = True
+class ScoreSection(ResultSection):
+    key, title = "Score", _("Score it against your own marks")
 
     def build(self) -> None:
         self.scores: list[scoring.ObservationScore] = []
-        self.landmark = controls.ComboBox("The landmark to mark.")
+        self.landmark = controls.ComboBox(_("The landmark to mark."))
         self.mark_button = controls.button(
-            "Mark it", "Each click marks the frame shown. Press again to stop.", self.guarded(self._mark), True
+            _("Mark it"), _("Each click marks the frame shown. Press again to stop."), self.guarded(self._mark), True
         )
-        self.horizon = controls.horizon_slider(self.setter("horizon_ms"))
         self.warning, self.verdict = controls.notice(), controls.label()
         self.summary = controls.TextTable()
-        self.summary.widget.maximumHeight = self.summary.widget.minimumHeight
         self.table = controls.TextTable(self.guarded(self._go_to))
-        self.delete_button = controls.button("Delete", "Delete the selected mark.", self.guarded(self._delete))
-        self.export_button = controls.button("Export…", "Save every distance as a table.", self.guarded(self._ask_file))
+        self.delete_button = controls.button(_("Delete"), _("Delete the selected mark."), self.guarded(self._delete))
+        self.export_button = controls.button(
+            _("Export…"), _("Save every distance as a table."), self.guarded(self._ask_file)
+        )
         marking = controls.row(self.landmark.widget, self.mark_button, stretch=0)
         self.layout.addWidget(controls.label(_HOW))
-        self.layout.addLayout(controls.form({"Landmark": marking, "Horizon": self.horizon}))
-        self.add(self.warning, self.summary.widget, self.verdict)
-        self.layout.addWidget(self.table.widget, 1)
+        self.add(marking, self.warning, self.summary.widget, self.verdict, self.table.widget)
         self.layout.addWidget(controls.row(self.delete_button, self.export_button))
 
     def enter(self) -> None:
-        Tab.enter(self)
         if self.settings.layout == "planes":
             self.session.choose(layout="overview")
 
     def leave(self) -> None:
+        self.session.annotator.stop()
         self.session.show_observations(False)
 
     def refresh(self) -> None:
@@ -63,12 +61,14 @@ class ScoreTab(Tab):
         labels = study.result.landmarks.labels
         self.landmark.offer({label: label for label in labels})
         self.mark_button.checked, self.mark_button.enabled = marking, bool(labels)
-        controls.show_value(self.horizon, self.settings.horizon_ms)
         self.session.show_observations(True, alone=marking)
-        warning = "" if labels else "There is no landmark to score. Place one under Annotate."
+        warning = "" if labels else _("There is no landmark to score. Place one under Patient.")
         controls.show_text(self.warning, warning or wording.describe_forecast(study))
         self.scores = scoring.scores(self.settings, study)
         self._show_scores(study)
+        for table in (self.summary, self.table):
+            table.fit_height(5)
+        self.table.widget.setVisible(bool(self.scores))
         self.delete_button.enabled = self.table.selected is not None
         self.export_button.enabled = bool(self.scores)
 
@@ -83,18 +83,20 @@ class ScoreTab(Tab):
             ]
             for each in self.scores
         ]
-        self.table.show(["Landmark", "Frame", *(_DISTANCES[kind].replace(" ", "\n") for kind in kinds), "Note"], rows)
+        self.table.show([_("Landmark"), _("Frame"), *(f"{_DISTANCES[kind]}\n(mm)" for kind in kinds), _("Note")], rows)
         # Every row of the summary is over the same marks.
         counted = [each for each in self.scores if each.covered is not None]
         rows = []
         for kind in kinds if counted else ():
             figures = distance_figures(np.array([getattr(each, kind) for each in counted]))
             rows.append([_DISTANCES[kind], *map(_mm, figures.values())])
-        self.summary.show(["Error (mm)", "Mean", "95th percentile", "Worst"], rows)
+        self.summary.show([_("Error (mm)"), _("Mean"), _("95th percentile"), _("Worst")], rows)
         self.summary.widget.setVisible(bool(counted))
-        verdict = (
-            f"{wording.describe_method(study)} Over {len(counted)} mark(s), in the cine's plane, with the error of "
-            f"your clicks included. The 95% radius reached {sum(bool(each.covered) for each in counted)} of them."
+        verdict = _(
+            "{method} Over {count} mark(s), in the cine's plane, with the error of your clicks included. "
+            "The 95% radius reached {covered} of them."
+        ).format(
+            method=wording.describe_method(study), count=len(counted), covered=sum(bool(n.covered) for n in counted)
         )
         controls.show_text(self.verdict, verdict if counted else "")
 
@@ -123,7 +125,7 @@ class ScoreTab(Tab):
             scoring.remove_observation(self.settings, self.scores[self.table.selected].observation)
 
     def _ask_file(self) -> None:
-        if path := dialogs.ask_new_file(self.host.main_window(), "Export the scores", "Table", "csv"):
+        if path := dialogs.ask_new_file(self.host.main_window(), _("Export the scores"), _("Table"), "csv"):
             self.export(path)
 
     def export(self, path: Path) -> None:

@@ -6,40 +6,49 @@ import qt
 
 from motionmodel.methods.table import DEFAULT, METHODS
 from motionmodel.panels import controls
-from motionmodel.panels.track.tab import Tab
+from motionmodel.panels.track.sections import Section
 from motionmodel.scene.logic import library
 from motionmodel.scene.logic.method_choice import lack
+from motionmodel.translation import tr as _
 
 
-class MethodBox:
-    def __init__(self, tab: Tab) -> None:
-        self._session, self._settings = tab.session, tab.settings
+class MethodSection(Section):
+    key, title = "Method", _("Another method")
+
+    def build(self) -> None:
         self.method = controls.ComboBox(
-            "The default suits most work. The others are published methods and baselines, for comparison.",
-            tab.guarded(self._choose),
+            _("The default suits most work. The others are published methods and baselines, for comparison."),
+            self.guarded(self._choose),
             {name: name for name in METHODS},
         )
-        self.weights = controls.ComboBox("The shipped weights, or a model from Motion Train.", tab.setter("weights"))
+        self.weights = controls.ComboBox(
+            _("The shipped weights, or a model from Motion Train."), self.setter("weights")
+        )
         self.train_button = controls.button(
-            "Train…", "Train or personalise a network in Motion Train.", lambda: tab.host.select_module("MotionTrain")
+            _("Train…"),
+            _("Train or personalise a network in Motion Train."),
+            lambda: self.host.select_module("MotionTrain"),
         )
         self.correct = controls.check_box(
-            "Correct it by each frame",
-            "Make the network's motion agree with the cine. Without this it runs as published.",
-            tab.guarded(lambda: tab.session.choose(image_correction=self.correct.checked)),
+            _("Correct it by each frame"),
+            _("Make the network's motion agree with the cine. Without this it runs as published."),
+            self.guarded(lambda: self.session.choose(image_correction=self.correct.checked)),
         )
         self.summary, self.lack = controls.label(), controls.notice()
-        self._weights_row = controls.row(qt.QLabel("Weights:"), self.weights.widget, self.train_button, stretch=1)
-        parts = (self.method.widget, self._weights_row, self.correct, self.summary, self.lack)
-        self.widget = controls.group("Method", *parts)
+        self._weights_row = controls.row(qt.QLabel(_("Weights:")), self.weights.widget, self.train_button, stretch=1)
+        self.add(self.method.widget, self._weights_row, self.correct, self.summary, self.lack)
+
+    @property
+    def available(self) -> bool:
+        return self.settings.cine is not None
 
     def _choose(self, method: str) -> None:
         # Personalised weights are never picked for the user, since they may be another patient's.
         general = [model.setting for model in library.usable(method) if not model.personalised]
-        self._session.choose(method=method, weights=next(iter(general), ""))
+        self.session.choose(method=method, weights=next(iter(general), ""))
 
     def refresh(self) -> None:
-        settings = self._settings
+        settings = self.settings
         method = METHODS.get(settings.method, METHODS[DEFAULT])
         models = {model.setting: model for model in library.usable(settings.method)} if method.weights else {}
         self.method.show(settings.method)
