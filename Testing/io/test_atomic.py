@@ -38,7 +38,8 @@ def test_a_file_appears_only_on_success(tmp_path):
 
 def test_inputs_and_folders_are_never_overwritten(tmp_path):
     produce(tmp_path / "out", {"a": "1"})
-    (tmp_path / "link").symlink_to(tmp_path / "out" / "a")
+    link = os.symlink if os.name == "posix" else os.link  # On Windows a symbolic one needs a privilege.
+    link(tmp_path / "out" / "a", tmp_path / "link")
     for path, inputs in [("link", ["out/a"]), ("out/a", ["link"]), ("out/a", ["out"]), ("out", [])]:
         with pytest.raises(InputError), atomic_file(tmp_path / path, [tmp_path / name for name in inputs]):
             pytest.fail("the job started")

@@ -14,6 +14,7 @@ from motionmodel.io.dicom.phases import named_phase
 from motionmodel.io.images import Overrides, describe, read_series, read_volume, write_series
 from motionmodel.io.transforms import is_transform_file, read_setup
 from Testing.io.dicom_files import AXIAL, CORONAL, SAGITTAL, clock, image, item, save, values
+from Testing.io.plain_itk import itk_write
 
 
 def cine(folder, times, **attributes):
@@ -198,7 +199,7 @@ def test_compressed_pixels_equal_plain_ones(tmp_path, codec):
     if codec == "RLE":
         dataset.compress(RLELossless)
     else:
-        sitk.WriteImage(sitk.GetImageFromArray(pixels), tmp_path / "itk.dcm", True, compressor=codec)
+        itk_write(sitk.GetImageFromArray(pixels), tmp_path / "itk.dcm", True, compressor=codec)
         packed = pydicom.dcmread(tmp_path / "itk.dcm")
         dataset.file_meta.TransferSyntaxUID = packed.file_meta.TransferSyntaxUID
         dataset["PixelData"] = packed["PixelData"]

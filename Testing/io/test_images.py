@@ -30,6 +30,7 @@ from motionmodel.io.images import (
     write_volume,
 )
 from motionmodel.io.transforms import read_setup, write_setup
+from Testing.io.plain_itk import itk_read, itk_write
 
 TURN = Rotation.from_rotvec((0.3, -0.2, 0.5)).as_matrix()
 OBLIQUE = Grid.build((5, 4, 3), (1.5, 2, 3), (10, -20, 30), TURN * (1, -1, 1))
@@ -48,7 +49,7 @@ def test_every_voxel_is_where_itk_puts_it(tmp_path_factory, size, turn, mirror, 
     data = np.arange(np.prod(size)).astype(dtype).reshape(grid.shape)
     path = tmp_path_factory.mktemp("é") / f"a b{suffix}"
     write_volume(path, Volume(data, grid))
-    ours, theirs = read_volume(path), sitk.ReadImage(path)
+    ours, theirs = read_volume(path), itk_read(path)
     assert ours.data.dtype == dtype
     assert ours.grid.is_slice == (1 in size)
     assert np.allclose(
@@ -94,7 +95,7 @@ def test_gzip_in_several_members(tmp_path):
 def test_a_fourth_axis_is_time_only_with_a_unit(tmp_path, name, step, interval):
     image = sitk.GetImageFromArray(np.stack([RAMP, RAMP + 1]), isVector=False)
     image.SetSpacing((1, 2, 3, step))
-    sitk.WriteImage(image, tmp_path / name)
+    itk_write(image, tmp_path / name)
     series = read_series(tmp_path / name)
     assert (series.kind, series.interval_s, series.source.missing) == ("volumes", interval, frozenset())
     assert np.array_equal(series.images[1].data, RAMP + 1)
@@ -140,7 +141,7 @@ def test_itk_moves_points_as_our_field_does(tmp_path, suffix):
     field = ForwardField(np.random.default_rng(0).normal(0, 3, (3, 4, 5, 3)).astype(np.float32), OBLIQUE)
     path, point = tmp_path / f"field{suffix}", OBLIQUE.to_world((1.5, 2.2, 0.7))
     write_field(path, field)
-    transform = sitk.DisplacementFieldTransform(sitk.ReadImage(path, sitk.sitkVectorFloat64))
+    transform = sitk.DisplacementFieldTransform(itk_read(path, sitk.sitkVectorFloat64))
     assert transform.TransformPoint(point) == pytest.approx(field.map(point), abs=1e-3)
     assert read_field(path).map(point) == pytest.approx(field.map(point), abs=1e-3)
     with pytest.raises(InputError, match="displacement field"):
@@ -185,7 +186,7 @@ def test_nans_take_the_lowest_value_unless_there_is_nothing_else(tmp_path):
 @pytest.mark.parametrize("suffix", [".tfm", ".txt", ".h5", ".mat"])
 def test_a_setup_maps_points_as_itk_does(tmp_path, suffix):
     transform = sitk.Euler3DTransform((5, 6, 7), 0.1, -0.2, 0.3, (10, 0, -4))
-    sitk.WriteTransform(transform, tmp_path / f"a{suffix}")
+    itk_write(transform, tmp_path / f"a{suffix}")
     matrix = read_setup(tmp_path / f"a{suffix}")
     assert (matrix @ (1, 2, 3, 1))[:3] == pytest.approx(transform.TransformPoint((1, 2, 3)))
     write_setup(tmp_path / f"b{suffix}", matrix)
@@ -196,7 +197,7 @@ def test_a_setup_maps_points_as_itk_does(tmp_path, suffix):
     "transform", [sitk.ScaleTransform(3, (1, 1, 2)), sitk.BSplineTransform(3), sitk.Euler2DTransform()]
 )
 def test_a_setup_must_be_rigid(tmp_path, transform):
-    sitk.WriteTransform(transform, tmp_path / "a.tfm")
+    itk_write(transform, tmp_path / "a.tfm")
     with pytest.raises(InputError, match="rigid"):
         read_setup(tmp_path / "a.tfm")
 

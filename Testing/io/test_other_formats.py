@@ -21,10 +21,10 @@ from motionmodel.imaging import ForwardField, Grid, Volume
 from motionmodel.io.annotations import read_rois
 from motionmodel.io.images import Overrides, describe, read_field, read_series, write_field, write_volume
 from motionmodel.io.inventory import inventory
-from motionmodel.io.itk_paths import itk_path
 from motionmodel.io.tables import read_trace
 from motionmodel.workflows.reconstructing import read_exhales
 from Testing.io.dicom_files import clock, image, item, save, values
+from Testing.io.plain_itk import itk_write
 
 RLE, JPEG_LS, DEFLATED_FRAMES = "1.2.840.10008.1.2.5", "1.2.840.10008.1.2.4.80", "1.2.840.10008.1.2.8.1"
 PIXELS = np.random.default_rng(0).integers(0, 3000, (3, 16, 20)).astype(np.uint16)
@@ -42,8 +42,7 @@ def repack(path, syntax, frames):
 
 
 def by_itk(frame, folder, codec):
-    with itk_path(folder / "itk.dcm") as name:
-        sitk.WriteImage(sitk.GetImageFromArray(frame), name, True, compressor=codec)
+    itk_write(sitk.GetImageFromArray(frame), folder / "itk.dcm", True, compressor=codec)
     packed = pydicom.dcmread(folder / "itk.dcm")
     return packed.file_meta.TransferSyntaxUID, packed.PixelData[16 + int.from_bytes(packed.PixelData[4:8], "little") :]
 

@@ -11,6 +11,7 @@ from motionmodel.io.annotations import read_landmarks, read_rois
 from motionmodel.io.exchange import write_trackrad_labels
 from motionmodel.io.images import read_series, read_volume, require_geometry
 from motionmodel.io.tables import read_trace
+from Testing.io.plain_itk import itk_read
 
 BOTH = ["spacing", "orientation"]
 
@@ -98,9 +99,9 @@ def test_trackrad_labels_come_back_as_the_challenge_stores_them(data, tmp_path):
     assert first.mask.grid.matches(masks[0].grid)
     assert np.array_equal(first.mask.data, masks[0].data)
     write_trackrad_labels(tmp_path / "output.mha", masks)
-    theirs = sitk.ReadImage(path)
-    assert sitk.ReadImage(tmp_path / "output.mha").IsSameImageGeometryAs(theirs)
-    assert sitk.Hash(sitk.ReadImage(tmp_path / "output.mha")) == sitk.Hash(theirs)
+    theirs = itk_read(path)
+    assert itk_read(tmp_path / "output.mha").IsSameImageGeometryAs(theirs)
+    assert sitk.Hash(itk_read(tmp_path / "output.mha")) == sitk.Hash(theirs)
 
 
 def test_fcsv_in_ras_equals_json_in_lps(data):

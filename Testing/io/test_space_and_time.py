@@ -163,7 +163,7 @@ def test_shuffled_repeated_and_restamped_frames_are_the_same_cine_or_refused(tmp
     stamped(tmp_path / "b", stamping, random.permutation(14), midnight=midnight)
     again = random.choice(["whole", "renumbered", "some", "copied"])
     if again == "copied":
-        shutil.copytree(tmp_path / "b", tmp_path / "a")
+        shutil.copytree(tmp_path / "b", tmp_path / "a", copy_function=shutil.copyfile)
     else:
         stamped(tmp_path / "a", stamping, random.permutation(14), 15 if again == "renumbered" else 1, midnight)
     for file in sorted((tmp_path / "a").iterdir()) if again in ("some", "copied") else ():
