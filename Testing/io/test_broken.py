@@ -3,10 +3,13 @@
 import os
 import subprocess
 import sys
+import zipfile
 from contextlib import suppress
 
+import nibabel
 import numpy as np
 import pytest
+from PIL import Image
 
 from motionmodel.errors import InputError
 from motionmodel.imaging.annotations import Landmarks, Roi
@@ -26,14 +29,29 @@ IMAGES = {
     "a.mha": lambda path: write_volume(path, VOLUME),
     "a.nii": lambda path: write_volume(path, VOLUME),
     "a.nii.gz": lambda path: write_volume(path, VOLUME),
+    "a.png": lambda path: Image.fromarray(VOLUME.data.reshape(20, 6).astype(np.uint16)).save(path),
     "a.dcm": lambda path: image(path, VOLUME.data, FrameTime=50, AcquisitionTime="101010", SOPInstanceUID="1.2"),
 }
+
+
+def zipped(path):
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr(
+            zipfile.ZipInfo("a.nrrd"), b"NRRD0004\ntype: uchar\ndimension: 2\nsizes: 2 2\nencoding: raw\n\n1234"
+        )
+
+
 OTHERS = {
     "a.seg.nrrd": lambda path: write_rois(path, [Roi("a", VOLUME), Roi("b", VOLUME)]),
     "a.mrk.json": lambda path: write_landmarks(path, Landmarks(("a", "b"), np.eye(2, 3))),
     "points.csv": lambda path: write_landmarks(path, Landmarks(("a", "b"), np.eye(2, 3))),
     "a.fcsv": lambda path: path.write_text("# CoordinateSystem = LPS\nid,1,2,3,0,0,0,1,1,1,0,a,,\n"),
     "trace.csv": lambda path: path.write_text('Title\n"Frame";t;x\n0;0;1,5\n1;100;2\n2;200;\n3;300;-1e3\n0;0;0\n'),
+    "a.vxp": lambda path: path.write_text(
+        "[Header]\nData_layout=amplitude,phase,timestamp,validflag\nScale_factor=10\n[Data]\n1,0,0,0\n2,4,40,-1\n3,5,80,0"
+    ),
+    "a.zip": zipped,
+    "two.nii": lambda path: nibabel.save(nibabel.Nifti2Image(VOLUME.data, np.eye(4)), path),
     "clock.csv": lambda path: path.write_text("time,x\n2024-01-31 23:59:59.8,1.5 mm\n2024-02-01 00:00:00,2 mm\n"),
 }
 ROUNDS = int(os.environ.get("MOTIONMODEL_FUZZ_ROUNDS", 100))

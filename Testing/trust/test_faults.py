@@ -129,8 +129,10 @@ def test_a_command_replaces_only_its_own_unchanged_file(inputs, cli, tmp_path, m
 
 
 def test_overwrite_replaces_a_users_file(inputs, cli, tmp_path):
+    cli("forecast", inputs / "trace.csv", "--horizon", 200, "--out", tmp_path / "scan.nrrd")
     (tmp_path / "scan.nrrd").write_bytes((inputs / "b.nrrd").read_bytes())
     command = ("fit", inputs / "a.nrrd", "--out", tmp_path / "scan.nrrd")
     assert "--overwrite" in cli(*command, status=2)
     cli(*command, "--overwrite")
+    cli(*command)
     assert read_model(tmp_path / "scan.nrrd").reference.grid.size == (12, 12, 12)

@@ -13,7 +13,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from motionmodel.errors import InputError
-from motionmodel.io.provenance import Manifest, file_kind, folder_kind
+from motionmodel.io.provenance import UNLISTED, Manifest, file_kind, folder_kind
 
 Inputs = Iterable[Path | str | None]
 
@@ -45,7 +45,7 @@ def atomic_file(
             manifest, kind = Manifest(target.parent), kind or file_kind(new)
             if is_guarded:
                 manifest.check_file(target.name, kind)
-            if kind != "fit":  # Nothing edits a model, so its content says all.
+            if kind != UNLISTED:
                 manifest.record(kind or "", {target.name: new}, work)
         new.replace(target)
 

@@ -79,6 +79,10 @@ class PictureFile(ImageFile):
                     pixels = np.array(page)[None] if is_grey else grey(np.array(page.convert("RGB"))[None])
                     yield pixels.reshape(grid.shape)
 
-        with parsing(self.path, "as a picture", Image.DecompressionBombError), Image.open(self.path) as picture:
+        with (
+            parsing(self.path, "as a picture", Image.DecompressionBombError, SyntaxError),
+            Image.open(self.path) as picture,
+        ):
             grid, count = checked_grid(self.path, (*picture.size, 1), np.eye(4)), getattr(picture, "n_frames", 1)
+            picture.verify()
         return on_one_grid(grid, count, load, Source(str(self.path), missing=_NO_GEOMETRY))

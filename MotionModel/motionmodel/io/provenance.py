@@ -14,6 +14,8 @@ from pathlib import Path
 from motionmodel.errors import InputError, enable
 
 MANIFEST = ".motionmodel-output.json"
+UNLISTED = "fit"
+"""Nothing edits a model, so its content says all, and no manifest lists it."""
 
 _FOLDER_KINDS = {
     "truth.csv": "simulate",
@@ -98,7 +100,8 @@ class Manifest:
 
     def check_file(self, name: str, kind: str | None) -> None:
         """Stop unless the file is absent, empty, or an unchanged output of ``kind``; with None, of any command."""
-        if (file := self._folder / name).exists() and file.stat().st_size:
+        file = self._folder / name
+        if file.exists() and file.stat().st_size and not kind == UNLISTED == file_kind(file):
             self._check(name, self._entries[name].kind if name in self._entries else file_kind(file), kind)
 
     def check_folder(self, kind: str | None, names: Collection[str]) -> None:

@@ -15,7 +15,6 @@ from motionmodel.io.dicom.clocks import frame_times
 from motionmodel.io.dicom.frames import CLOCKS, DicomFile, DicomFrame
 from motionmodel.io.dicom.phases import untied
 from motionmodel.io.dicom.pixels import read_pixels, rescaled
-from motionmodel.io.dicom.planes import slice_grid as slice_grid
 from motionmodel.io.dicom.planes import slice_grids
 from motionmodel.io.dicom.repeats import without_copies, without_overlap
 from motionmodel.io.lazy_series import READING, LazySeries, checked_grid, interpolated
