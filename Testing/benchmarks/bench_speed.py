@@ -1,6 +1,6 @@
 """Time from a frame to its rows, and to a dense field and volume
 
-Each frame gives 12 landmarks, now and 400 ms ahead; with a model, a tumour's centroid too. OpenCV's DIS optical flow,
+Each frame gives three targets, now and 400 ms ahead; with a model, one of them is a tumour's contour. OpenCV's DIS optical flow,
 which is 2D only, runs on the same frames just before and after. The phantom is imaged on the grid of a real cine; the
 real pair model follows the depth test's simulated cine. The dense peer is the thesis's CVAE as its authors' program
 configures it.
@@ -65,7 +65,7 @@ def real_pair():
     ball = Roi("ball", Volume((np.linalg.norm(box.points() - box.centre, axis=-1) < 12).view(np.uint8), box))
     cine = depth_cine(exhale.images[0], field, plane, *depth_trace(FRAMES))
     model = fit([exhale, read_series(folder / "inhale1.nrrd")])
-    return cine, model, Landmarks(marks.labels[:12], marks.points[:12]), [ball]
+    return cine, model, Landmarks(marks.labels[:2], marks.points[:2]), [ball]
 
 
 def dense_rows(cine, model, centre):
@@ -101,7 +101,7 @@ def run():
     cines, phantom = {name: read_series(DATA / name) for name in CINES}, Phantom(3)
     real = cines["liver-cine/irregular.seq.nrrd"]
     grid, times = real.grids[0], real.times_s[:FRAMES]
-    marks = Landmarks(phantom.landmarks.labels[:12], phantom.landmarks.points[:12])
+    marks = Landmarks(phantom.landmarks.labels[:2], phantom.landmarks.points[:2])
     plane = Grid.centred(grid.size, grid.spacing, phantom.plane("sagittal").centre, grid.direction)
     simulated, model = phantom.cine(times, breathing(times), plane), true_model(phantom)
 
@@ -109,8 +109,8 @@ def run():
     yield from frame_rows("A real pair model", *real_pair())
     for name, cine in cines.items():
         grid = cine.grids[0]
-        spread = np.random.default_rng(0).uniform(-0.2, 0.2, (12, 2)) * grid.extent[:2]
-        points = Landmarks(marks.labels, grid.centre + spread @ grid.direction[:, :2].T)
+        spread = np.random.default_rng(0).uniform(-0.2, 0.2, (3, 2)) * grid.extent[:2]
+        points = Landmarks(("a", "b", "c"), grid.centre + spread @ grid.direction[:, :2].T)
         yield from frame_rows(f"No model, `{name.removesuffix('.seq.nrrd')}`", cine, None, points, [])
     yield from dense_rows(simulated, model, phantom.tumour.centroid)
     yield from long_cine_rows(simulated, model, marks)

@@ -23,7 +23,7 @@ from Testing.testbed.motion import norm
 from Testing.testbed.runs import simulated_runs
 from Testing.testbed.scores import in_plane_error
 
-REAL_QUANTILE, SIMULATED_QUANTILE = 0.975, 0.96
+REAL_QUANTILE, SIMULATED_QUANTILE = 0.98, 0.96
 """Above 95%, since the defaults were chosen on these few subjects, and others have had larger errors."""
 START = radii.RadiusWeights(1.0, 0.1, 0.05, 0.003, 0.02, 3e-4, 1.0, 1e-3, 0.3, 0.5, 1.0, 0.02)
 """Rough guesses. ``turn`` is that of a patient who lies turned by a degree."""

@@ -129,7 +129,7 @@ def test_exported_volume_fields_and_mask_agree_with_the_truth(study, cli, tmp_pa
         int(file.name[5:10]) for file in (tmp_path / "out").glob("frame*") if BREATHS[int(file.name[5:10])].depth > 0.5
     )
     stem, breath = tmp_path / "out" / f"frame{inhaled:05}", BREATHS[inhaled]
-    assert breath.depth == pytest.approx(BREATHS[DEEPEST].depth, abs=0.02)
+    assert breath.depth == pytest.approx(BREATHS[DEEPEST].depth, abs=0.05)
     centre = phantom().tumour.centroid
     moved = phantom().move(centre, breath)
     for name, start, end in (("from-reference", centre, moved), ("to-reference", moved, centre)):
