@@ -1,9 +1,9 @@
 """Time from a frame to its rows, and to a dense field and volume
 
-Each frame gives three targets, now and 400 ms ahead; with a model, one of them is a tumour's contour. OpenCV's DIS optical flow,
-which is 2D only, runs on the same frames just before and after. The phantom is imaged on the grid of a real cine; the
-real pair model follows the depth test's simulated cine. The dense peer is the thesis's CVAE as its authors' program
-configures it.
+Each frame gives three targets, now and 400 ms ahead; with a model, one is a tumour's contour. OpenCV's DIS optical
+flow, which is 2D only, runs on the same frames just before and after. The phantom is imaged on the grid of a real
+cine; the real pair model follows the depth test's simulated cine. The dense peer is the thesis's CVAE as its authors'
+program configures it.
 """
 
 import tempfile

@@ -10,7 +10,7 @@ from motionmodel.matching.outlines import polygon_centroid, smoother
 from motionmodel.motion.local import INFERRED, LOST, MEASURED
 from motionmodel.tracking.local.observation import GlobalFit, Observation, ramp
 from motionmodel.tracking.local.tuning import OUTLINE, PATCH
-from motionmodel.tracking.local.views import Outline, TargetImage
+from motionmodel.tracking.local.views import Section, TargetImage
 
 _NEGLIGIBLE = 0.1
 
@@ -18,7 +18,7 @@ _NEGLIGIBLE = 0.1
 def lesion_on_edge(
     target: TargetImage,
     image: np.ndarray,
-    outline: Outline,
+    outline: Section,
     place: tuple[float, float],
     seen: Observation,
     fit: GlobalFit,
@@ -48,7 +48,7 @@ def lesion_on_edge(
 
 
 def organ_on_edge(
-    target: TargetImage, image: np.ndarray, outline: Outline, place: tuple[float, float], fit: GlobalFit
+    target: TargetImage, image: np.ndarray, outline: Section, place: tuple[float, float], fit: GlobalFit
 ) -> Observation:
     """A large region is carried by its inner tissue, and then moved onto its edge."""
     assert outline.inner is not None
@@ -71,6 +71,6 @@ def organ_on_edge(
     is_flat = target.shape.is_flat
     i, j = polygon_centroid(nodes)[0] - (outline.centroid + place if is_flat else polygon_centroid(start)[0])
     share = 1.0 if is_flat else min(PATCH.shared_mm / target.extent_mm, 1.0)
-    return Observation(
-        MEASURED if mismatch < OUTLINE.good else INFERRED, (share * i, share * j), 1.0, mismatch, 0.0, outline, nodes
-    )
+    status = MEASURED if is_flat and mismatch < OUTLINE.good else INFERRED
+    misfit_mm = math.sqrt(offsets @ offsets / len(offsets))
+    return Observation(status, (share * i, share * j), 1.0, mismatch, 0.0, outline, nodes, misfit_mm)

@@ -123,10 +123,10 @@ class LocalMeasurement:
         return plane.grid.to_index(feet)[:, :2], heights
 
     def _observe(self, state: MotionState, matched: Matched, places: np.ndarray, slots: np.ndarray) -> np.ndarray:
-        """Update the residuals and fill the outlines' ``slots``. Gives statuses, variances and further errors."""
+        """Update the residuals and the outlines' ``slots``. Gives statuses, variances, further errors and misfits."""
         plane, points = self._plane(matched, state.setup), self._layout.points
         if not len(places):
-            return np.empty((3, 0))
+            return np.empty((4, 0))
         image, (pixels, heights), grid = (
             plane.pixels.image(matched.image),
             self._pixels(state, plane, places),
@@ -145,7 +145,9 @@ class LocalMeasurement:
                 plane.probes, pixels.tolist(), held.tolist(), heights.tolist(), places, points, strict=True
             )
         ]
-        statuses, weights, variances, unsure = np.array([(s.status, s.weight, s.variance, s.unsure_mm) for s in seen]).T
+        statuses, weights, variances, unsure, misfits = np.array(
+            [(s.status, s.weight, s.variance, s.unsure_mm, s.misfit_mm) for s in seen]
+        ).T
         shifts, donors = np.array([each.shift for each in seen]), self._sharing * weights
         borrowed = donors @ shifts / np.maximum(donors.sum(axis=1, keepdims=True), 1)
         # A target that this plane does not show keeps what another plane, or an earlier frame, found of it.
@@ -165,7 +167,7 @@ class LocalMeasurement:
                 gap = np.outer((nodes + back - residual - each.outline.origins) @ grid.normal, grid.normal)
                 slots[self._slots[number], 0] = each.outline.origins + gap - points[number]
                 slots[self._slots[number], 1] = nodes - places[number] - residual
-        return np.array([statuses, variances, unsure])
+        return np.array([statuses, variances, unsure, misfits])
 
     def _inhaled_mm(self, state: MotionState) -> float:
         if not self._model.is_3d:
@@ -181,7 +183,7 @@ class LocalMeasurement:
         layout, count = self._layout, len(self._layout.points)
         places, own = self._targets.predicted(state) if count else (layout.points, np.empty(0))
         slots = np.full((len(layout.owners), 2, 3), np.nan, np.float16)
-        found = np.array([[LOST], [0], [0]]).repeat(count, axis=1)
+        found = np.array([[LOST], [0], [0], [0]]).repeat(count, axis=1)
         if state.ok and matched:
             found = self._observe(state, matched, places, slots)
         positions, statuses = places + self._residuals, found[0].astype(np.uint8)
@@ -194,7 +196,7 @@ class LocalMeasurement:
             statuses,
             own,
             np.abs(positions @ planes[:, :3].T + planes[:, 3]).min(axis=1),
-            (self._nearness * squares).max(axis=1, initial=0),
+            (self._nearness * np.maximum(squares, found[3] ** 2)).max(axis=1, initial=0),
             squares,
             found[1],
             found[2] ** 2,

@@ -9,7 +9,7 @@ import numpy as np
 from motionmodel.imaging import Grid
 from motionmodel.motion import Basis
 from motionmodel.motion.local import INFERRED
-from motionmodel.tracking.local.views import Outline
+from motionmodel.tracking.local.views import Section
 
 _INNER_STEPS = 3
 
@@ -23,6 +23,7 @@ class Observation(NamedTuple):
         variance: Of the match, in mm².
         unsure_mm: A further error that the frame points to: motion through the plane, or a rival match.
         outline, nodes: Its section, and where that lies in the frame (n, 2).
+        misfit_mm: How far a good match was from the fit of the whole, whether or not it was followed.
     """
 
     status: int = INFERRED
@@ -30,8 +31,9 @@ class Observation(NamedTuple):
     weight: float = 0.0
     variance: float = 0.0
     unsure_mm: float = 0.0
-    outline: Outline | None = None
+    outline: Section | None = None
     nodes: np.ndarray | None = None
+    misfit_mm: float = 0.0
 
 
 class GlobalFit(NamedTuple):

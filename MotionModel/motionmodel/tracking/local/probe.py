@@ -12,7 +12,7 @@ from motionmodel.matching.patches import Peak, Template
 from motionmodel.motion.local import INFERRED, LOST, MEASURED
 from motionmodel.tracking.local.contours import lesion_on_edge, organ_on_edge
 from motionmodel.tracking.local.observation import GlobalFit, Observation, ramp
-from motionmodel.tracking.local.tuning import PATCH
+from motionmodel.tracking.local.tuning import OUTLINE, PATCH
 from motionmodel.tracking.local.views import TargetImage, TargetView
 
 _SEEN_FRAMES = 3
@@ -34,7 +34,7 @@ class Probe:
         self._nccs: deque[float] = deque(maxlen=_RECENT_FRAMES)
         self._gains: deque[float] = deque(maxlen=_RECENT_FRAMES)
         self._inverted: bool | None = False if like_contrast else None
-        self._measured_frames = 0
+        self._seen_frames = 0
         self._last: tuple[float, float] | None = None
 
     def observe(
@@ -54,15 +54,15 @@ class Probe:
         view = self.target.view(height_mm)
         if view.outline and view.outline.inner is not None:
             seen = organ_on_edge(self.target, image, view.outline, place, fit) if self._like_contrast else Observation()
-            self._measured_frames += seen.status == MEASURED
-            return Observation() if seen.status == LOST and self._measured_frames < _SEEN_FRAMES else seen
+            self._seen_frames += seen.outline is not None and seen.variance < OUTLINE.good
+            return Observation() if seen.status == LOST and self._seen_frames < _SEEN_FRAMES else seen
         half_slice_mm = self.target.plane.grid.spacing[2] / 2
         beside_mm = 0.0 if view.outline else max(abs(height_mm) - max(half_slice_mm + 1, 0.8 * view.radius_mm), 0)
         if view.template is None or beside_mm > 2 * PATCH.beside_mm:
             return Observation()
         seen = self._patch(image, view, place, held, height_mm, in_plane=not beside_mm)
         if beside_mm:
-            return Observation(INFERRED, seen.shift, seen.weight * math.exp(-0.5 * (beside_mm / PATCH.beside_mm) ** 2))
+            return seen._replace(weight=seen.weight * math.exp(-0.5 * (beside_mm / PATCH.beside_mm) ** 2))
         if view.outline and seen.status == MEASURED:
             return lesion_on_edge(self.target, image, view.outline, place, seen, fit, self._like_contrast)
         return seen
@@ -183,15 +183,16 @@ class Probe:
 
         shift, variance, is_sharp = self._weighed(view, peak, place, at_place)
         weight = ramp(peak.ncc, PATCH.least_ncc, PATCH.good_ncc)
+        misfit_mm = weight * math.dist((peak.i, peak.j), place) * self._pixel_mm if is_sharp else 0.0
         if weight < 1 or not is_sharp or not in_plane:
-            return Observation(INFERRED, shift, weight)
+            return Observation(INFERRED, shift, weight, misfit_mm=misfit_mm)
         through_mm = self._through_plane(image, peak, height_mm, inverted) if view.is_object and not clear else 0.0
         if _mismatch(peak.ncc) > PATCH.least_mismatch + _SAME_IMAGE or not self.target.is_flat:
             self._nccs.append(peak.ncc)
         if not through_mm:
             self._gains.append(peak.contrast / view.template.contrast)
         self._last, self._inverted = (peak.i, peak.j), inverted
-        return Observation(INFERRED if through_mm else MEASURED, shift, 1.0, variance, through_mm)
+        return Observation(INFERRED if through_mm else MEASURED, shift, 1.0, variance, through_mm, misfit_mm=misfit_mm)
 
     def _weighed(
         self, view: TargetView, peak: Peak, place: tuple[float, float], at_place: float
