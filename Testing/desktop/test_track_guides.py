@@ -41,7 +41,7 @@ def unfold(desktop, panel, key):
 def save(desktop, panel, button, path):
     desktop.answer_file(path)
     desktop.click(button)
-    desktop.wait_until(lambda: path.exists() and not panel.tasks.running)
+    desktop.wait_until(lambda: path.exists() and not panel.tasks.running, 150)
 
 
 def test_the_first_patient_and_the_decisions_on_the_sample(desktop, tmp_path):
@@ -53,7 +53,12 @@ def test_the_first_patient_and_the_decisions_on_the_sample(desktop, tmp_path):
             desktop.click(button)
             finish(desktop, panel)
         longest[button] = max(stretches)
+        desktop.settle(0.5)
         desktop.screenshot(f"guide-{button.split()[0].lower()}")
+        if not work.showing_motion:
+            assert panel.main_button.visibleRegion().rectCount() == 1
+            for view in work.views.captions:
+                assert is_drawn_around(desktop, view, marks.TUMOUR_COLOUR, studies.patient().tumour.centroid)
     assert is_playing(work.settings.cine)
     assert float(card.figures["Usual motion"][:-3]) == pytest.approx(11, abs=2)
     assert float(card.figures["At worst"][:-3]) == pytest.approx(26, abs=2)

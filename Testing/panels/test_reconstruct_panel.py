@@ -59,7 +59,7 @@ def test_slices_are_sorted_sent_on_and_tracked_to_the_truth(window, panel, tmp_p
     )
     track.session.choose(cine=cine, landmarks=target)
     window.settle()
-    press(track, track.track_button)
+    press(track, track.main_button)
     assert window.host.errors == []
     truth = np.array([patient.move(patient.tumour.centroid, breath) for breath in breaths])
     assert np.ptp(truth[:, 2]) > 10

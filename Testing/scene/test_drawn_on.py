@@ -55,5 +55,5 @@ def test_a_ball_drawn_at_inhale_on_4_mm_voxels_is_carried_to_one_place(scene, tm
     decided = decisions.read_case(work, chosen, model)()
 
     centres = np.array([each.rois[0].centroid for each in (result, assessed[0], work.study.result, decided)])
-    assert np.linalg.norm(centres - (ball.centroid - BREATH_MM), axis=1).max() < 0.2  # A twentieth of a voxel.
+    assert np.linalg.norm(centres - (ball.centroid - BREATH_MM), axis=1).max() < 0.1  # A fortieth of a voxel.
     assert np.ptp(centres, axis=0).max() < 0.02

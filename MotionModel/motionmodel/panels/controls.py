@@ -174,7 +174,7 @@ def slider(most: float, step: float, unit: str, tip: str, action: Callable[[floa
     widget.maximum = most
     widget.singleStep = widget.pageStep = step
     widget.suffix = f" {unit}".rstrip()
-    widget.toolTip = tip
+    widget.toolTip, widget.minimumWidth = tip, 180
     widget.connect("valueChanged(double)", action)
     return widget
 

@@ -87,6 +87,7 @@ class CorrectSection(ResultSection):
             self.session.choose()
         else:
             self.session.correct(landmark, position, doubted)
+            self.panel.reveal(self.panel.tabs["Motion"].headers[self.key])
 
     def _place(self) -> None:
         if self.session.annotator.tool == "landmark":

@@ -19,6 +19,7 @@ from motionmodel.motion.measured import AXIS_NAMES
 from motionmodel.panels import controls
 from motionmodel.panels.remedies import worded
 from motionmodel.panels.track.decision_section import DecisionSection, Figures
+from motionmodel.panels.track.wording import tidied
 from motionmodel.scene.display.treatment import add_structures
 from motionmodel.scene.nodes.images import go_to_frame
 from motionmodel.translation import tr as _
@@ -79,7 +80,7 @@ class GateSection(DecisionSection):
     def refresh(self) -> None:
         found, gate = self.found, self.chosen.choices.gate
         self.kind.show(gate.kind)
-        phases = {n: found.phases.label(n) for n in range(len(found.phases))} if found.phases else {}
+        phases = {n: tidied(found.phases.label(n)) for n in range(len(found.phases))} if found.phases else {}
         self.around.show(gate.around_phase, {None: _("The contour as drawn"), **phases})
         for widget, value in zip(self.ends, gate.limits, strict=True):
             controls.show_value(widget, value)
@@ -112,7 +113,7 @@ class GateSection(DecisionSection):
             self.from_plan.text = _millimetres({_("95% within"): gating.from_plan95_mm})
             self.nearest.text = _millimetres({name: gating.least(each) for name, each in found.clearances.items()})
             note = " ".join([note, found.target.measured.lack, *map(worded, found.omissions)])
-        self.note.text = note
+        self.note.text = tidied(note)
         self.mark({"beam": beam_on})
 
 
@@ -213,7 +214,7 @@ class MarginsSection(DecisionSection):
             self._planned, self.plans = (found, choices), found.plans(choices)
         table = tables.options(found, choices, self.plans) if choices.recipe else tables.residuals(found, self.plans)
         notes = [table.note, _("The gate is {gate}.").format(gate=choices.gate), *map(worded, found.omissions)]
-        self.figures.show(replace(table, note=" ".join(notes)), found)
+        self.figures.show(replace(table, note=" ".join(notes)), found, "PTV " * any(p.ptv for p in self.plans))
         self.outline([plan.ptv for plan in self.plans if plan.ptv] or found.itvs)
         self.keep_button.enabled = bool(found.itvs)
 

@@ -14,6 +14,7 @@ from motionmodel.io.atomic import atomic_file, atomic_folder
 from motionmodel.panels import controls, dialogs
 from motionmodel.panels.track.decision_section import DecisionSection, Figures
 from motionmodel.panels.track.opening import open_paths
+from motionmodel.panels.track.wording import tidied
 from motionmodel.progress import Progress
 from motionmodel.scene.display.treatment import DvhChart
 from motionmodel.scene.logic.tasks import InThread, Task
@@ -114,7 +115,7 @@ class ReportSection(DecisionSection):
 
     def refresh(self) -> None:
         flags = wording.flags(self.found, self.chosen.choices)
-        controls.show_text(self.flags, "\n".join(f"• {flag}" for flag in flags))
+        controls.show_text(self.flags, "\n".join(f"• {tidied(flag)}" for flag in flags))
 
     def _ask_page(self) -> None:
         if path := dialogs.ask_new_file(self.host.main_window(), _("Save the report"), _("Web page"), "html"):

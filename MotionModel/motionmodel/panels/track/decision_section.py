@@ -11,6 +11,7 @@ from motionmodel.imaging.shapes import Shape
 from motionmodel.io.pages import Table
 from motionmodel.panels import controls
 from motionmodel.panels.track.sections import Section
+from motionmodel.panels.track.wording import tidied
 from motionmodel.scene.display.treatment import Outlines
 
 
@@ -22,13 +23,15 @@ class Figures:
         self.widget = qt.QWidget()
         controls.column(self.widget, self.table.widget, self.note)
 
-    def show(self, table: Table | None, found: Assessment | None) -> None:
+    def show(self, table: Table | None, found: Assessment | None, prefix: str = "") -> None:
+        """``prefix`` makes a row's name that of its structure."""
         self.widget.setVisible(table is not None)
         if table is not None and found is not None:
-            self.table.show([heading.replace(" ", "\n", 2) for heading in table.headings], table.texts)
-            self.table.paint([colours(found).get(row[0]) for row in table.texts])
+            rows, known = [[tidied(name), *cells] for name, *cells in table.texts], colours(found)
+            self.table.show([heading.replace(" ", "\n", 2) for heading in table.headings], rows)
+            self.table.paint([known.get(prefix + row[0]) for row in rows])
             self.table.fit_height(self._most_rows)
-            controls.show_text(self.note, table.note)
+            controls.show_text(self.note, tidied(table.note))
 
 
 class DecisionSection(Section):

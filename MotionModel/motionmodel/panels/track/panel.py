@@ -28,6 +28,7 @@ from motionmodel.translation import tr as _
 
 _REFIT_MS = 200
 _REVEAL_MS = 60
+_LEAST_HEIGHT_PX = 200
 
 
 class TrackPanel:
@@ -82,6 +83,9 @@ class TrackPanel:
             page.setWidget(step.widget)
             self.tab_widget.addTab(page, f"{number}  {step.title}")
         self.tab_widget.connect("currentChanged(int)", guarded(self._step_chosen))
+        # Otherwise Slicer's own panel would scroll, and take the main button out of sight.
+        self.tab_widget.setSizePolicy(qt.QSizePolicy.Preferred, qt.QSizePolicy.Ignored)
+        self.tab_widget.minimumHeight = _LEAST_HEIGHT_PX
         parts = (self.header, self.views_button, self.notice, self.tab_widget, self.main_button, self.tasks.widget)
         controls.column(self.widget, *parts, tall=self.tab_widget).setSpacing(4)
 

@@ -1,5 +1,6 @@
 """What the panel says of images and results."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,11 @@ _MODELS = {
     "volume": _("Saved model, made from one volume."),
     "cine": _("Saved model, made from a cine alone."),
 }
+
+
+def tidied(text: str) -> str:
+    """With whole percentages for phases. Exported tables keep every digit, since programs look rows up by them."""
+    return re.sub(r"\d+\.\d{3,}(?=%)", lambda number: f"{float(number[0]):.0f}", text)
 
 
 def describe_series(series: Series) -> str:
@@ -148,7 +154,7 @@ def warnings(session: Session, assessor: Assessor) -> list[str]:
         said.append(worded(assessor.refusal))
     if assessor.found is not None and target is not None and not slice_figures(session):
         said += flags(assessor.found, assessor.chosen.choices)
-    return list(dict.fromkeys(said))
+    return list(dict.fromkeys(map(tidied, said)))
 
 
 def corrections_table(corrections: list[dict[str, Any]]) -> tuple[list[str], list[list[Any]]]:

@@ -57,6 +57,7 @@ def style_landmarks(display: Any) -> None:
     display.SetGlyphType(display.CrossDot2D)  # It leaves the feature in sight.
     display.SetGlyphScale(4.5)
     display.SetTextScale(2.6)
+    display.GetTextProperty().SetBold(False)
     display.SetPropertiesLabelVisibility(False)
 
 

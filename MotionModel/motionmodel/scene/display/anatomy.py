@@ -58,7 +58,7 @@ class FaintSurface:
         if mask is not None and not mask.grid.is_slice:
             grid = mask.grid.with_spacing(_SURFACE_SPACING_MM * (1 if model else 1.6))
             if (inside := Volume(mask.data.astype(np.float32), mask.grid).sample(grid.points()) > 0.5).any():
-                self._surface = surface_of(Roi("", Volume(inside, grid)), 1.0)
+                self._surface = surface_of(Roi("", Volume(inside, grid)), 1.3)
         self._breath = model.breath.at(self._surface[0]) if model and self._surface else None
 
     def show(self, setup: np.ndarray, depth: float) -> None:

@@ -48,8 +48,8 @@ class MotionDisplay:
         self.trails = Trails(nodes, "Trajectories", folder)
         self.target_trail = Trails(nodes, "Target's trajectory", folder)
         self.target_trail.display.SetLineWidth(3)
-        self.skin = FaintSurface(nodes, "Body outline", anatomy.body, 0.08)
-        self.lungs = FaintSurface(nodes, "Lungs", anatomy.lungs, 0.25, model)
+        self.skin = FaintSurface(nodes, "Body outline", anatomy.body, 0.1)
+        self.lungs = FaintSurface(nodes, "Lungs", anatomy.lungs, 0.2, model)
         self.contours: list[Contour] = []
         self.fixed: list[Contour] = []
 

@@ -130,7 +130,9 @@ class MotionPlot:
         middle, radius = (np.interp(strokes, times, values) for values in (offsets[:, main], radii))
         fill_table(self.band, time=strokes, y=middle + radius * np.resize((1, -1), len(strokes)))
         fill_table(self.lines, time=times, **dict(zip("lps", offsets.T, strict=True)))
-        earlier = before.positions[:, target, main] if before else ()
+        earlier: Any = ()
+        if before:
+            earlier = before.positions[:, target, np.abs(before.positions[:, target] - offsets).max(axis=0).argmax()]
         fill_table(self.before, time=times if before else (), y=earlier)
         self._before.SetName(_("Uncorrected") if before else "")
         for series, name in zip(self._axes, axis_names, strict=True):

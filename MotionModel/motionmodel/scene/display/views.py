@@ -15,6 +15,8 @@ from motionmodel.scene.display.layouts import ACQUIRED, PLANES, PLOT, PREDICTED,
 from motionmodel.scene.nodes.coordinates import flip
 
 _MARGIN = 1.03
+_SETTLING = 6
+"""For so many refits after it is turned, a view may be a new one, whose slider sends it to offset 0 a moment later."""
 
 
 def view_along(plane: Grid) -> str:
@@ -137,6 +139,8 @@ def look_at(view: Any, grid: Grid, side: ArrayLike) -> None:
 class _Fit:
     extent_mm: np.ndarray
     depth_mm: float | None
+    through: np.ndarray
+    age: int = 0
     size: tuple[int, ...] = ()
     field_mm: tuple[float, ...] = ()
 
@@ -172,7 +176,9 @@ class SliceAim:
         for name, point in self._pinned.items():
             move_slice(name, point)  # A touch of the mouse wheel would leave a cine's view blank.
         for name, fit in list(self._fits.items()):
-            node = slice_node(name)
+            node, fit.age = slice_node(name), fit.age + 1
+            if fit.age <= _SETTLING and node.GetSliceOffset() == 0:
+                move_slice(name, fit.through)
             if node.GetDimensions()[:2] != fit.size:
                 fit.size = node.GetDimensions()[:2]
                 fit.field_mm = tuple(np.multiply(fit.size, (fit.extent_mm / fit.size).max()).tolist())
@@ -199,5 +205,5 @@ class SliceAim:
             slicer.util.updateVTKMatrixFromArray(node.GetSliceToRAS(), matrix)
             node.SetXYZOrigin(0, 0, 0)
             node.UpdateMatrices()
-        self._fits[name] = _Fit(_MARGIN * np.ptp(flip(fit.corners) @ axes[:, :2], axis=0), depth_mm)
+        self._fits[name] = _Fit(_MARGIN * np.ptp(flip(fit.corners) @ axes[:, :2], axis=0), depth_mm, through)
         self.refit()

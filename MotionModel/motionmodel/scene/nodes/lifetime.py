@@ -27,7 +27,8 @@ def remove_node(node: Any) -> None:
         for role in ("display", "storage")
         for index in range(node.GetNumberOfNodeReferences(role))
     ]
-    for each in (*reversed(parts), node):
+    # The Data module complains of a node that it lists and that has lost its display.
+    for each in (*reversed(parts), node) if node.GetHideFromEditors() else (node, *reversed(parts)):
         if in_scene(each):
             slicer.mrmlScene.RemoveNode(each)
 
@@ -79,6 +80,7 @@ class Transients:
         return list_in(folder, node), display
 
     def remove(self) -> None:
+        self.nodes.sort(key=lambda node: node.IsA("vtkMRMLDisplayableNode") and not node.GetHideFromEditors())
         while self.nodes:
             remove_node(self.nodes.pop())
 
