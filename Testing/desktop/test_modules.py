@@ -77,3 +77,9 @@ def test_the_sample_is_made_behind_a_progress_bar(desktop):
     desktop.wait_until(lambda: panel.session.settings.cine is not None and not panel.tasks.running)
     timer.stop()
     assert sum(stages) > 5
+
+
+@pytest.mark.parametrize("name", [module.name for module in MODULES])
+def test_the_self_test_passes(desktop, name):
+    desktop.select_module(name)
+    slicer.selfTests[name]()

@@ -18,6 +18,7 @@ from DICOMLib import DICOMLoadable, DICOMPlugin
 
 from motionmodel.errors import InputError
 from motionmodel.panels.desktop import DesktopHost, when_idle
+from motionmodel.panels.first_run import ensure_installed
 from motionmodel.panels.tasks import TaskRunner
 from motionmodel.scene.logic.tasks import InThread, Task, steps
 from motionmodel.translation import tr as _
@@ -25,7 +26,6 @@ from motionmodel.translation import tr as _
 if TYPE_CHECKING:
     from motionmodel.imaging import Series
     from motionmodel.io.lazy_series import LazySeries
-    from motionmodel.io.overrides import Overrides
     from motionmodel.progress import Progress
 
 _IMAGES_CONFIDENCE = 1.01
@@ -45,6 +45,7 @@ class _Acquisition:
     kind: str
     open: Callable[[str], Any]
     confidence: float
+    notes: Sequence[str]
     loadables: dict[str, Any] = field(default_factory=dict)
     outcome: Any = None
     waiting: set[str] = field(default_factory=set)
@@ -127,24 +128,22 @@ class MotionDicomPlugin(DICOMPlugin):
         for uids, acquisition in self._runner.run(reading()) if paths else ():
             for uid in uids if acquisition.kind in titles else ():
                 loadable = self._loadable(files_of[uid], titles[acquisition.kind], acquisition.confidence, acquisition)
-                acquisition.loadables[uid] = loadable
+                acquisition.loadables[uid], loadable.warning = loadable, " ".join(acquisition.notes)
                 yield loadable
 
     def _loading(self, loadable: Any, uids: str) -> Task:
-        from motionmodel.io.lazy_series import overridden
-        from motionmodel.panels.track.asking import read_headers
         from motionmodel.scene import session
         from motionmodel.scene.nodes.images import add_series, browser_of, fill_sequence
 
-        def opener(path: Path, given: Overrides, progress: Progress) -> LazySeries:
-            return overridden(loadable.acquisition.open(uids), given)
-
-        path, for_sorting = Path(loadable.files[0]).parent, loadable.acquisition.kind == "multislice"
-        if (lazy := (yield from read_headers(self._host, path, "slices" if for_sorting else "", opener))) is None:
-            return None
-        if for_sorting:
+        path, lazy = Path(loadable.files[0]).parent, loadable.acquisition.open(uids)
+        if loadable.acquisition.kind == "multislice":
             when_idle(lambda: self._open_slices(path, lazy))
             return True
+        # Only a series that the user picked can lack this. The defaults ask nothing, since scripts load them too.
+        if "spacing" in lazy.source.missing:
+            lazy = (yield from self._completed(path, lazy, "")) if ensure_installed(self._host) else None
+            if lazy is None:
+                return None
         series, sequence = (yield InThread("", lazy.read)), slicer.vtkMRMLSequenceNode()
         if len(series) > 1:
             yield from steps("", fill_sequence(sequence, series))
@@ -159,14 +158,26 @@ class MotionDicomPlugin(DICOMPlugin):
         work, role = session.current(), "cine" if series.kind == "cine" else "image"
         if getattr(work.settings, role) is None:  # Looking at another scan must not change the work in hand.
             work.choose(**{role: node})
-        if lazy.notes:
-            when_idle(lambda: self._host.show_note(" ".join(lazy.notes)))
         return node
 
-    def _open_slices(self, path: Path, slices: LazySeries) -> None:
+    def _completed(self, path: Path, lazy: LazySeries, role: str) -> Task:
+        """The series, once the user has said whatever its files do not. None if they would rather not."""
+        from motionmodel.io.lazy_series import overridden
+        from motionmodel.panels.track.asking import read_headers
+
+        return (
+            yield from read_headers(self._host, path, role, lambda _path, given, _progress: overridden(lazy, given))
+        )
+
+    def _open_slices(self, path: Path, lazy: LazySeries) -> None:
+        def opening() -> Task:
+            if (slices := (yield from self._completed(path, lazy, "slices"))) is not None:
+                yield from panel.logic.open(path, slices)
+
+        panel = self._host.panel_of("MotionReconstruct")
         with self._host.showing_errors():
-            panel = self._host.panel_of("MotionReconstruct")
-            panel.start_on(panel.logic.open(path, slices))
+            if ensure_installed(self._host):
+                panel.start_on(opening())
 
     def _open_rt_objects(self) -> None:
         files, self._rt_files = self._rt_files, []
@@ -185,10 +196,11 @@ def _acquisitions(paths: Sequence[Path], progress: Progress) -> list[tuple[list[
         return []
     for name, _summary, opener in folder.choices():
         try:
-            outline = opener().outline()
+            outline = (lazy := opener()).outline()
         except InputError:
             continue
-        found.append((folder.members(name), _Acquisition(outline.kind, folder.named, _confidence(outline))))
+        acquisition = _Acquisition(outline.kind, folder.named, _confidence(outline), lazy.notes)
+        found.append((folder.members(name), acquisition))
     return found
 
 

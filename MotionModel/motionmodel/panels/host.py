@@ -46,9 +46,6 @@ class Host(Protocol):
     def show_error(self, message: str) -> None:
         self._ask(qt.QMessageBox.Critical, message, qt.QMessageBox.Ok)
 
-    def show_note(self, message: str) -> None:
-        self._ask(qt.QMessageBox.Information, message, qt.QMessageBox.Ok)
-
     def confirm(self, question: str) -> bool:
         return self._ask(qt.QMessageBox.Question, question, qt.QMessageBox.Ok | qt.QMessageBox.Cancel)
 

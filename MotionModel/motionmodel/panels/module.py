@@ -92,7 +92,7 @@ MODULES = (
         name="MotionLessons",
         title=_("Motion Lessons"),
         help=_(
-            "Seven guided lessons on a simulated patient, from how organs breathe to treatment margins. "
+            "Guided lessons on a simulated patient, from how organs breathe to margins and breath-holds. "
             "Move the sliders, answer the question, and compare your answer with the truth. "
             "The lessons have views of their own, leave your data alone, and need nothing to be installed."
         ),

@@ -13,7 +13,20 @@ from importlib.machinery import PathFinder
 from pathlib import Path
 from types import SimpleNamespace
 
-NOT_IN_SLICER = ("torch", "safetensors", "nrrd", "typer", "rich", "matplotlib", "threadpoolctl", "numba", "cattrs")
+NOT_IN_SLICER = (
+    "av",
+    "nibabel",
+    "anycrc",
+    "torch",
+    "safetensors",
+    "nrrd",
+    "typer",
+    "rich",
+    "matplotlib",
+    "threadpoolctl",
+    "numba",
+    "cattrs",
+)
 folder, standalone = Path(sys.argv[1]), Path(sys.argv[2])
 
 
@@ -104,6 +117,10 @@ def main():
         name: [type(getattr(entries[name], f"{name}Logic")()).__name__, type(widget.logic).__name__]
         for name, widget in widgets.items()
     }
+
+    # The DICOM browser and dropped files use these before anything has been installed.
+    for name in ("io.dicom.series", "io.tables"):
+        importlib.import_module(f"motionmodel.{name}")
 
     if "--sample" in sys.argv:
         samples[0]["customDownloader"](samples[0])
