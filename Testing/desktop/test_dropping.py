@@ -4,12 +4,16 @@ import shutil
 from pathlib import Path
 
 import numpy as np
-import pytest
 import qt
 import slicer
 
+from motionmodel.io.images import write_series
+from motionmodel.io.results import write_result
+from motionmodel.methods.cine import track
 from motionmodel.networks.catalogue import weights_file
+from motionmodel.phantom import Phantom, breathing
 from motionmodel.scene.logic import library
+from Testing.desktop.looking import shows_an_image
 
 STORED = Path(__file__).parents[1] / "trust" / "version1"
 OURS = "Open in MotionModel"
@@ -46,20 +50,23 @@ def test_weights_join_the_library(desktop, tmp_path):
     assert library.chosen("cvae", "cvae imported 1") is not None
 
 
-@pytest.mark.parametrize("kind", ["result", "trace"])
-def test_a_result_folder_and_a_trace_go_to_motion_track(desktop, tmp_path, monkeypatch, kind):
-    path, opened = tmp_path, []
-    if kind == "result":
-        shutil.copy(STORED / "states.safetensors", tmp_path)
-    else:
-        times = np.arange(0, 20, 0.1)
-        np.savetxt(
-            path := tmp_path / "belt.csv", np.c_[times, np.sin(times)], delimiter=",", header="time_s,belt", comments=""
-        )
-    monkeypatch.setattr(desktop.select_module("MotionTrack"), "open_files", opened.append)
-    desktop.select_module("Data")
-    assert drop(desktop, path) == OURS
-    assert (slicer.util.selectedModule(), opened) == ("MotionTrack", [[path]])
+def test_a_result_opens_with_its_cine(desktop, tmp_path):
+    patient, times = Phantom(0, spacing_mm=8.0), 0.4 * np.arange(6)
+    cine = patient.cine(times, breathing(times), patient.plane("sagittal", 4.0))
+    write_series(tmp_path / "cine.seq.nrrd", cine)
+    write_result(tmp_path / "result", track(cine))
+    assert drop(desktop, tmp_path / "result" / "states.safetensors", tmp_path / "cine.seq.nrrd") == OURS
+    desktop.finish(panel := desktop.select_module("MotionTrack"))
+    assert len(panel.session.study.result) == 6
+    assert shows_an_image(desktop.picture("Acquired"))
+
+
+def test_a_trace_goes_to_motion_track(desktop, tmp_path):
+    times = np.arange(0, 20, 0.1)
+    np.savetxt(tmp_path / "belt.csv", np.c_[times, np.sin(times)], delimiter=",", header="time_s,belt", comments="")
+    assert drop(desktop, tmp_path / "belt.csv") == OURS
+    desktop.finish(panel := desktop.select_module("MotionTrack"))
+    assert panel.session.settings.trace is not None
 
 
 def test_other_files_are_left_to_slicer(desktop, tmp_path):

@@ -4,16 +4,12 @@ import numpy as np
 import pytest
 import slicer
 
-from motionmodel.imaging import Grid, Roi, Volume
+from motionmodel.imaging import Grid, Volume
 from motionmodel.imaging.figures import BLACK, Chart, Curve
-from motionmodel.scene.annotations import marks
-from motionmodel.scene.annotations.editor import prepare_editor
 from motionmodel.scene.display.drawings import ChartNodes
 from motionmodel.scene.display.glyphs import GlyphLayer
 from motionmodel.scene.display.plot import MotionPlot
-from motionmodel.scene.nodes.coordinates import array_of
-from motionmodel.scene.nodes.images import add_volume
-from motionmodel.scene.nodes.lifetime import Transients, add_node
+from motionmodel.scene.nodes.lifetime import Transients
 
 GRID = Grid.build((20, 20, 20), 2.0)
 
@@ -50,25 +46,3 @@ def test_every_series_has_its_column_from_the_start_so_that_the_band_is_drawn_fi
     chart = MotionPlot(Transients()).chart
     series = [chart.GetNthPlotSeriesNode(n) for n in range(chart.GetNumberOfPlotSeriesNodes())]
     assert [each.GetTableNode().GetColumnIndex(each.GetYColumnName()) for each in series] == [1, 1, 1, 1, 1, 1, 2, 3, 1]
-
-
-def test_segment_editor_paints_the_whole_image_and_spares_the_contours_of_other_images(application):
-    cube = np.zeros(GRID.shape, np.uint8)
-    cube[8:12, 8:12, 8:12] = 1
-    node = marks.add_segmentation()
-    other, own = (marks.add_segment(node, Roi(name, Volume(cube, GRID))) for name in ("other phase", "this phase"))
-    node.GetDisplayNode().SetSegmentVisibility(other, False)
-    settings = add_node("SegmentEditor")
-    settings.SetAndObserveSegmentationNode(node)
-    settings.SetAndObserveSourceVolumeNode(add_volume(Volume(cube, GRID), "image"))
-    settings.SetSelectedSegmentID(other)
-    prepare_editor(settings)
-    assert settings.GetSelectedSegmentID() == own
-
-    editor = slicer.vtkSlicerSegmentEditorLogic()
-    editor.SetMRMLScene(application.scene)
-    editor.SetSegmentEditorNode(settings)
-    editor.ResetModifierLabelmapToDefault()
-    array_of(brush := editor.GetModifierLabelmap()).fill(1)
-    editor.ModifySegmentByLabelmap(node, own, brush, editor.ModificationModeAdd, False, False)
-    assert [marks.read_roi(node, each).mask.data.sum() for each in marks.read_segments(node)] == [cube.sum(), cube.size]

@@ -94,7 +94,7 @@ def test_each_layout_shows_its_views(window, layout, shown):
 def test_the_host_shows_a_chart_and_captures_it_with_the_other_views(window):
     chart = slicer.util.plot(np.array([[0.0, 0.0], [1.0, 1.0]]), xColumnIndex=0, show=False)
     chart.GetNthPlotSeriesNode(0).SetColor(1, 0, 0)
-    window.host.show_chart(chart)
+    slicer.modules.plots.logic().ShowChartInLayout(chart)
     picture = window.host.capture()
     assert picture.shape == (window.views.height(), window.views.width(), 3)
     assert (picture == (255, 0, 0)).all(axis=2).sum() > 50

@@ -15,10 +15,8 @@ import vtk
 from vtkmodules.util.numpy_support import vtk_to_numpy
 
 from motionmodel.panels.host import Host
-from motionmodel.scene.annotations.editor import prepare_editor
 from motionmodel.translation import tr as _
 
-_NO_BAR = "MotionModel.NoBar"
 _PANEL_WIDTH_IN_LINES = 23
 
 
@@ -28,14 +26,6 @@ class DesktopHost(Host):
 
     def select_module(self, name: str) -> None:
         slicer.util.selectModule(name)
-
-    def edit_segments(self, segmentation: Any, volume: Any) -> None:
-        # Modules/Scripted/SegmentEditor/SegmentEditor.py
-        self.select_module("SegmentEditor")
-        editor = slicer.util.getModuleWidget("SegmentEditor").editor
-        editor.setSegmentationNode(segmentation)
-        editor.setSourceVolumeNode(volume)
-        prepare_editor(editor.mrmlSegmentEditorNode())
 
     def capture(self) -> np.ndarray:
         # Modules/Scripted/ScreenCapture/ScreenCapture.py
@@ -117,32 +107,6 @@ def when_idle(action: Callable[[], None]) -> None:
             qt.QTimer.singleShot(100, attempt)
 
     qt.QTimer.singleShot(0, attempt)
-
-
-def drop_bars_of_marked_views() -> None:
-    """From now on, a view loses its bar when its node is given the attribute ``MotionModel.NoBar``.
-
-    Three bars abreast are wider than a laptop, and a bar's slider moves a new view off an image of one slice.
-    """
-    # Libs/MRML/Widgets/qMRMLSliceControllerWidget.cxx
-    scene = slicer.mrmlScene
-
-    def drop_bar(node: Any, event: str = "") -> None:
-        if node.GetAttribute(_NO_BAR) and (frame := slicer.app.layoutManager().viewWidget(node)) is not None:
-            for bar in frame.findChildren("qMRMLViewControllerBar"):
-                bar.hide()
-            if node.IsA("vtkMRMLSliceNode"):
-                frame.sliceController().sliceOffsetSlider().blockSignals(True)
-            node.RemoveObserver(tags.pop(node.GetID()))
-
-    @vtk.calldata_type(vtk.VTK_OBJECT)
-    def watch(caller: Any, event: str, node: Any) -> None:
-        if node.IsA("vtkMRMLAbstractViewNode"):
-            tags[node.GetID()] = node.AddObserver(vtk.vtkCommand.ModifiedEvent, drop_bar)
-
-    tags: dict[str, int] = {}
-    if slicer.app.layoutManager() is not None:
-        scene.AddObserver(scene.NodeAddedEvent, watch)
 
 
 def keep_narrow(panel: Any) -> None:

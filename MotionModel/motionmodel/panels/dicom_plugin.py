@@ -133,6 +133,7 @@ class MotionDicomPlugin(DICOMPlugin):
 
     def _loading(self, loadable: Any, uids: str) -> Task:
         from motionmodel.scene import session
+        from motionmodel.scene.display.views import offer_to_user
         from motionmodel.scene.nodes.images import add_series, browser_of, fill_sequence
 
         path, lazy = Path(loadable.files[0]).parent, loadable.acquisition.open(uids)
@@ -151,8 +152,7 @@ class MotionDicomPlugin(DICOMPlugin):
         name = _("4D {modality}").format(modality=series.source.modality) if "," in uids else loadable.name
         node = add_series(series, name, sequence)
         self.addSeriesInSubjectHierarchy(loadable, node)
-        slicer.app.applicationLogic().GetSelectionNode().SetActiveVolumeID(node.GetID())
-        slicer.app.applicationLogic().PropagateBackgroundVolumeSelection()
+        offer_to_user(node)
         if (browser := browser_of(node)) is not None:
             slicer.modules.sequences.showSequenceBrowser(browser)
         work, role = session.current(), "cine" if series.kind == "cine" else "image"

@@ -15,10 +15,9 @@ from slicer.ScriptedLoadableModule import (
 
 from motionmodel.panels import desktop
 from motionmodel.panels.desktop import DesktopHost
-from motionmodel.panels.dropping import module_for
+from motionmodel.panels.dropping import module_for, to_open
 from motionmodel.panels.module import ACKNOWLEDGEMENT, OpenModule, module_named
 from motionmodel.panels.tasks import TaskRunner
-from motionmodel.scene.logic.tasks import InThread, Task
 from motionmodel.scene.restore import restore_saved_results
 from motionmodel.translation import tr as _
 
@@ -51,18 +50,13 @@ class MainEntry(ModuleEntry):
 
         slicer.modules.dicomPlugins["MotionModel"] = MotionDicomPlugin
         desktop.add_sample("Phantom patient", Path(self.resourcePath("Icons/PhantomPatient.png")), self._load_sample)
-        desktop.drop_bars_of_marked_views()
         restore_saved_results()
 
     def _load_sample(self) -> None:
-        from motionmodel.scene.sample import add_patient, sample_patient
-
-        def loading() -> Task:
-            add_patient((yield InThread(_("Making the phantom"), lambda progress: sample_patient(progress=progress))))
-
         with (host := DesktopHost()).showing_errors():
-            # A script that asks Sample Data for the patient expects to have it afterwards.
-            host.panel_of(self.moduleName).tasks.run(loading())
+            panel = host.panel_of(self.moduleName)
+            panel.open_sample()
+            panel.tasks.wait()  # A script that asks Sample Data for the patient expects to have it afterwards.
 
 
 class DropTarget:
@@ -87,7 +81,7 @@ class DropTarget:
         desktop.when_idle(open_files)
 
     def _paths(self) -> list[Path]:
-        return [Path(url.toLocalFile()) for url in self._dialog.mimeData().urls() if url.isLocalFile()]
+        return to_open(Path(url.toLocalFile()) for url in self._dialog.mimeData().urls() if url.isLocalFile())
 
 
 class EntryWidget(ScriptedLoadableModuleWidget):

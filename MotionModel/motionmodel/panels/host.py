@@ -7,7 +7,6 @@ from typing import Any, Protocol
 
 import numpy as np
 import qt
-import slicer
 
 from motionmodel.errors import InputError
 from motionmodel.panels.remedies import worded
@@ -18,9 +17,6 @@ class Host(Protocol):
 
     def select_module(self, name: str) -> None:
         """Switch to another module, such as ``MotionTrack``."""
-
-    def edit_segments(self, segmentation: Any, volume: Any) -> None:
-        """Open a segmentation node in Segment Editor, over a volume node."""
 
     def capture(self) -> np.ndarray:
         """All the views as they are laid out, freshly drawn: RGB bytes shaped (height, width, 3)."""
@@ -38,10 +34,6 @@ class Host(Protocol):
 
     def main_window(self) -> Any:
         """The parent for dialogs."""
-
-    def show_chart(self, chart: Any) -> None:
-        """Put a plot chart node in the plot view, first changing to a layout that has one if need be."""
-        slicer.modules.plots.logic().ShowChartInLayout(chart)
 
     def show_error(self, message: str) -> None:
         self._ask(qt.QMessageBox.Critical, message, qt.QMessageBox.Ok)

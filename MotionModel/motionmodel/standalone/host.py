@@ -25,21 +25,12 @@ class StandaloneHost(Host):
     def select_module(self, name: str) -> None:
         self._select_module(name)
 
-    def edit_segments(self, segmentation: Any, volume: Any) -> None:
-        self.show_error(
-            "Segment Editor is part of desktop 3D Slicer, and not of this viewer. "
-            "Save the scene, edit the contour in Slicer, and open the scene again."
-        )
-
     def capture(self) -> np.ndarray:
         return self._application.views.picture(*self._application.views.size)
 
     def install_packages(self, pip_arguments: Sequence[str]) -> None:
         quoted = " ".join(f'"{argument}"' for argument in pip_arguments)
         raise InputError(f"This viewer leaves its Python environment to you. Run: pip install {quoted}")
-
-    def install_torch(self, version_requirement: str) -> None:
-        self.install_packages([f"torch{version_requirement}"])
 
     def packages_folder(self) -> Path:
         return Path(self._application.temporary_path, "worker-packages")

@@ -51,7 +51,8 @@ def _set_layout(layout: int, maximised: Sequence[Any] = ()) -> None:
 def _view_node(name: str, kind: str) -> Any:
     node = slicer.mrmlScene.GetSingletonNode(name, f"vtkMRML{kind}Node")
     node.SetSaveWithScene(False)
-    node.SetAttribute("MotionModel.NoBar", "1")
+    if frame := slicer.app.layoutManager() and slicer.app.layoutManager().viewWidget(node):
+        frame.controllerWidget().setVisible(False)  # Three bars abreast are wider than a laptop.
     return node
 
 
@@ -99,7 +100,7 @@ class FigureViews:
         """Fit the pictures to views whose size has changed. Call this now and then."""
         self._aim.refit()
         for name, (plane, _) in self._planes.items():
-            views.move_slice(name, plane.centre)  # A touch of the mouse wheel would leave the view blank.
+            views.move_slice(name, plane.centre)  # Slicer can move a new view off an image of one slice.
 
     def clear(self) -> None:
         """Remove every node, and give the user their layout back unless they have chosen another since."""
@@ -140,7 +141,6 @@ class FigureViews:
             self.sketches[name] = Sketch(self._nodes, slice_node, self._offset)
         volume = self.volumes[name]
         set_volume(volume, Volume(picture.image.data, plane))
-        volume.Modified()  # The desktop's views do not hear of voxels that change in place.
         look = picture.title, picture.window
         if name not in self._planes or not self._planes[name][0].matches(plane) or self._planes[name][1] != look:
             self._planes[name] = plane, look
