@@ -62,7 +62,9 @@ class Desktop:
         new = self._log.read_bytes()[self._read :]
         self._read += len(new)
         entries = _ENTRY.split(new.decode(errors="replace"))
-        return [entry.strip() for entry in entries if entry.startswith(_PROBLEMS)]
+        problems = [entry.strip() for entry in entries if entry.startswith(_PROBLEMS)]
+        # As it starts, Slicer sometimes logs a blank line of its own as critical.
+        return [entry for entry in problems if not entry.endswith("(unknown:0) -")]
 
     def select_module(self, name):
         """Switch to a module. Gives its panel, if it is one of ours."""
