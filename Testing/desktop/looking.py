@@ -14,6 +14,12 @@ def shows_an_image(picture):
     return (grey > 20).sum() > 0.03 * below[..., 0].size and len(np.unique(grey)) > 20
 
 
+def squeezed(panel):
+    """The titles of a panel's groups that have less height than their controls need."""
+    groups = [group for group in panel.widget.findChildren("QGroupBox") if group.visible]
+    return [group.title for group in groups if group.height < group.heightForWidth(group.width)]
+
+
 def pixels_of(picture, colour):
     return int((np.abs(picture - 255 * np.array(colour)).max(axis=-1) < 25).sum())
 

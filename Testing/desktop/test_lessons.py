@@ -8,7 +8,7 @@ import slicer
 
 from motionmodel.imaging.figures import GREEN
 from motionmodel.lessons import LESSONS
-from Testing.desktop.looking import pixels_of, shows_an_image, users_views
+from Testing.desktop.looking import pixels_of, shows_an_image, squeezed, users_views
 
 
 @pytest.fixture
@@ -60,7 +60,7 @@ def test_a_student_votes_plays_and_is_given_the_answer(desktop, panel):
     desktop.click("Show the true answer")
     desktop.finish(panel)
     assert panel.page.answer.text.startswith("No. Five times as far")
-    assert panel.page.answer.visibleRegion().boundingRect().height() == panel.page.answer.height
+    desktop.wait_until(lambda: panel.page.answer.visibleRegion().boundingRect().height() == panel.page.answer.height, 5)
 
 
 def test_the_wheel_and_a_newly_loaded_volume_leave_a_lesson_in_its_views(desktop, panel, tmp_path):
@@ -98,4 +98,5 @@ def test_the_guides_examples_in_the_dark_style(desktop, panel, number, name, val
     desktop.finish(panel)
     assert re.search(reading, panel.page.readings.text)
     assert np.median(desktop.picture("LessonPlot")) > 200
+    assert not squeezed(panel)
     desktop.screenshot(f"lesson-{name}")

@@ -17,7 +17,7 @@ from vtkmodules.util.numpy_support import vtk_to_numpy
 from motionmodel.panels.host import Host
 from motionmodel.translation import tr as _
 
-_PANEL_WIDTH_IN_LINES = 23
+_PANEL_WIDTH_IN_LINES = 25
 
 
 class DesktopHost(Host):
@@ -109,20 +109,30 @@ def when_idle(action: Callable[[], None]) -> None:
     qt.QTimer.singleShot(0, attempt)
 
 
-def keep_narrow(panel: Any) -> None:
-    """Let a panel be as narrow as its controls allow. Slicer would give it the width that its longest text prefers."""
-    # Base/QTGUI/qSlicerModulePanel.cxx
-    panel.setSizePolicy(qt.QSizePolicy.Ignored, qt.QSizePolicy.Preferred)
-    panel.layout().setSizeConstraint(qt.QLayout.SetMinimumSize)
-    panel.layout().addStrut(_PANEL_WIDTH_IN_LINES * panel.fontMetrics().height())
+def scrolled(panel: Any) -> Any:
+    """A panel in a scroll area of its own, as narrow as its controls allow.
+
+    Slicer's area takes the width that the longest text prefers. From a module's second visit on, it also keeps a stale
+    height for wrapped text, which squeezes the controls.
+    """
+    area = qt.QScrollArea()
+    area.frameShape, area.widgetResizable = qt.QFrame.NoFrame, True
+    area.setWidget(panel)
+    area.setSizePolicy(qt.QSizePolicy.Ignored, qt.QSizePolicy.Ignored)
+    area.minimumWidth = max(panel.minimumSizeHint.width(), _PANEL_WIDTH_IN_LINES * panel.fontMetrics().height())
+    return area
 
 
-def collapse_data_probe(collapsed: bool) -> bool:
-    """Open, it takes a quarter of the panel's height on a laptop. Returns whether it was collapsed."""
+@contextmanager
+def data_probe_collapsed() -> Iterator[None]:
+    """Open, it takes a quarter of the panel's height on a laptop."""
     # Base/Python/slicer/util.py, setDataProbeVisible
     probe = slicer.util.findChild(slicer.util.mainWindow(), "DataProbeCollapsibleWidget")
-    was, probe.collapsed = probe.collapsed, collapsed
-    return was
+    was_collapsed, probe.collapsed = probe.collapsed, True
+    try:
+        yield
+    finally:
+        probe.collapsed = was_collapsed
 
 
 def add_sample(name: str, thumbnail: Path, make: Callable[[], None]) -> None:

@@ -4,6 +4,7 @@ import functools
 import logging
 import pkgutil
 import sys
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -87,23 +88,21 @@ class DropTarget:
 class EntryWidget(ScriptedLoadableModuleWidget):
     def setup(self) -> None:
         ScriptedLoadableModuleWidget.setup(self)
-        self.opened = OpenModule(module_named(self.moduleName), DesktopHost())
+        with slicer.util.WaitCursor():
+            self.opened = OpenModule(module_named(self.moduleName), DesktopHost())
         self.logic = self.opened.panel.logic  # Where slicer.util.getModuleLogic looks.
-        self.layout.addWidget(self.opened.widget)
-        desktop.keep_narrow(self.opened.widget)
-        self._probe_was_collapsed: bool | None = None
+        self.layout.addWidget(desktop.scrolled(self.opened.widget), 1)
+        self._while_entered = ExitStack()
         if self.parent.isEntered:  # After Reload, Slicer does not enter the module again.
             self.enter()
 
     def enter(self) -> None:
-        self._probe_was_collapsed = desktop.collapse_data_probe(True)
+        self._while_entered.enter_context(desktop.data_probe_collapsed())
+        self._while_entered.callback(self.opened.exit)
         self.opened.enter()
 
     def exit(self) -> None:
-        if self._probe_was_collapsed is not None:
-            self.opened.exit()
-            desktop.collapse_data_probe(self._probe_was_collapsed)
-            self._probe_was_collapsed = None
+        self._while_entered.close()
 
     def cleanup(self) -> None:
         self.exit()
