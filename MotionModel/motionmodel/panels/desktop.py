@@ -17,7 +17,7 @@ from vtkmodules.util.numpy_support import vtk_to_numpy
 from motionmodel.panels.host import Host
 from motionmodel.translation import tr as _
 
-_PANEL_WIDTH_IN_LINES = 25
+_PANEL_WIDTH_IN_LINES = 23
 
 
 class DesktopHost(Host):

@@ -11,7 +11,7 @@ from motionmodel.lessons.lesson import Lesson, QuizAnswer, Slider, Switch
 from motionmodel.panels import controls
 from motionmodel.translation import tr as _
 
-_LAYOUT_MS = 150
+_LAYOUT_MS = 100
 """Time for new text to be given its place."""
 _ANSWER_STYLE = "color: #102030; background: {}; border-radius: 3px; padding: 6px"
 
@@ -139,5 +139,7 @@ class LessonPage:
         area = self.widget
         while area is not None and not area.inherits("QScrollArea"):
             area = area.parent()
-        if area is not None:
+        if self.widget.visible and self.widget.height < self.widget.heightForWidth(self.widget.width):
+            self._scroller.start(_LAYOUT_MS)
+        elif area is not None:
             area.ensureWidgetVisible(self.answer_button if self.answer.isHidden() else self.answer, 0, 8)
