@@ -41,8 +41,8 @@ def test_a_student_plays_a_lesson_and_answers_its_question(small, mouse, wait_un
     panel = small.select_module("MotionLessons")
     for _ in range(LATENCY):
         panel.next_button.click()
-    page, view = panel.page, small.application.views["Lesson1"]
     panel.tasks.wait()
+    page, view = panel.page, small.application.views["Lesson1"]
     small.settle()
     showing = LESSONS[LATENCY]().show(**page.values)
     for outline in showing.pictures[0].drawings:
