@@ -26,7 +26,9 @@ class Host(Protocol):
         """Run ``pip install``, or raise."""
 
     def install_torch(self, version_requirement: str) -> None:
-        """Have the PyTorch extension install the build of torch that suits this computer, or raise."""
+        """Install the build of torch that suits this computer, or raise. This is asked only where Slicer's PyTorch
+        extension is."""
+        self.install_packages([f"torch{version_requirement}"])
 
     def packages_folder(self) -> Path:
         """Where packages for the worker alone are kept."""
