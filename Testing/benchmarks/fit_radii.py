@@ -30,8 +30,9 @@ START = radii.RadiusWeights(1.0, 0.1, 0.05, 0.003, 0.02, 3e-4, 1.0, 1e-3, 0.3, 0
 _MOST_ROWS = 4000
 _PULL = 0.0015
 """Towards ``START``, for each squared factor of e, so that a weight that the data hardly test stays sensible."""
-_LEAST = replace(radii.RadiusWeights(*[1e-6] * len(astuple(START))), own=0.3, turn=START.turn, match=0.3)
-"""Planning and cine are of one session in the real data, so it holds no turn, and must not rule one out."""
+_LEAST = replace(radii.RadiusWeights(*[1e-6] * len(astuple(START))), own=0.3, turn=START.turn, match=0.3, measured=0.3)
+"""Planning and cine are of one session in the real data, so it holds no turn, and no target that has shifted through
+the plane. It must not rule them out."""
 
 
 def _simulated(kinds, ways):
@@ -107,7 +108,7 @@ def _rows(name, runs):
     return Rows(radii.ErrorSources(*columns[:, some, None]), errors[some], quantile)
 
 
-def fitted(sources):
+def fitted(sources, least):
     start, shares = np.log(astuple(START)), [1 + 2 * (rows.quantile == REAL_QUANTILE) for rows in sources]
 
     def cost(logs):
@@ -116,7 +117,7 @@ def fitted(sources):
             (logs - start) ** 2
         )
 
-    bounds = [(low, None) for low in np.log(astuple(_LEAST))]
+    bounds = [(low, None) for low in np.log(astuple(least))]
     found = minimize(cost, start, jac="3-point", bounds=bounds, options={"finite_diff_rel_step": 0.01, "maxiter": 40})
     return radii.RadiusWeights(*(float(f"{weight:.3g}") for weight in np.exp(found.x)))
 
@@ -134,10 +135,11 @@ def main():
     ]
     for way, sources in SOURCES.items():
         rows = {name: _rows(name, runs()) for name, runs in sources.items()}
-        weights = fitted(rows.values())
+        least = _LEAST if way == "with_model" else replace(_LEAST, measured=1e-6)
+        weights = fitted(rows.values(), least)
         stored += [f"\n[{way}]", *(f"{field.name} = {getattr(weights, field.name)}" for field in fields(weights))]
         for name, own in rows.items():
-            others = fitted([each for each in rows.values() if each is not own])
+            others = fitted([each for each in rows.values() if each is not own], least)
             covered = (f"{np.mean(own.errors <= own.radii(each)):.1%}" for each in (others, weights))
             cells = (
                 name,

@@ -16,7 +16,7 @@ from motionmodel.tracking.local.tuning import OUTLINE, PATCH
 from motionmodel.tracking.local.views import TargetImage, TargetView
 
 _SEEN_FRAMES = 3
-_RECENT_FRAMES = 15
+_RECENT_FRAMES, _GAIN_FRAMES = 15, 61
 _SAME_IMAGE = 0.002
 
 
@@ -32,7 +32,7 @@ class Probe:
         self._gain = target.plane.shades.span / target.shades.span
         self._near, self._wide = (math.ceil(mm / self._pixel_mm) + 1 for mm in (PATCH.near_mm, PATCH.wide_mm))
         self._nccs: deque[float] = deque(maxlen=_RECENT_FRAMES)
-        self._gains: deque[float] = deque(maxlen=_RECENT_FRAMES)
+        self._gains: deque[float] = deque(maxlen=_GAIN_FRAMES)
         self._inverted: bool | None = False if like_contrast else None
         self._seen_frames = 0
         self._last: tuple[float, float] | None = None
@@ -172,12 +172,15 @@ class Probe:
         ):
             (peak, at_place), rival_mm = clear, 0.0
         contrast = self._contrast(peak, view.template)
+        faded_mm = self._faded_mm(view, peak.ncc, contrast) if in_plane else 0.0
         if peak.ncc < PATCH.least_ncc or contrast < PATCH.least_contrast:
             should_show = (
                 in_plane and view.is_object and (len(self._nccs) >= _SEEN_FRAMES or (visible and self._like_contrast))
             )
             is_gone = peak.ncc < PATCH.lost_ncc or contrast < PATCH.least_contrast
-            return Observation(LOST if should_show and is_gone else INFERRED, unsure_mm=PATCH.rival * rival_mm)
+            return Observation(
+                LOST if should_show and is_gone else INFERRED, unsure_mm=max(PATCH.rival * rival_mm, faded_mm)
+            )
         if rival_mm:
             return Observation(unsure_mm=PATCH.rival * rival_mm)
 
@@ -185,14 +188,29 @@ class Probe:
         weight = ramp(peak.ncc, PATCH.least_ncc, PATCH.good_ncc)
         misfit_mm = weight * math.dist((peak.i, peak.j), place) * self._pixel_mm if is_sharp else 0.0
         if weight < 1 or not is_sharp or not in_plane:
-            return Observation(INFERRED, shift, weight, misfit_mm=misfit_mm)
+            return Observation(INFERRED, shift, weight, unsure_mm=faded_mm, misfit_mm=misfit_mm)
         through_mm = self._through_plane(image, peak, height_mm, inverted) if view.is_object and not clear else 0.0
         if _mismatch(peak.ncc) > PATCH.least_mismatch + _SAME_IMAGE or not self.target.is_flat:
             self._nccs.append(peak.ncc)
         if not through_mm:
             self._gains.append(peak.contrast / view.template.contrast)
         self._last, self._inverted = (peak.i, peak.j), inverted
-        return Observation(INFERRED if through_mm else MEASURED, shift, 1.0, variance, through_mm, misfit_mm=misfit_mm)
+        return Observation(
+            INFERRED if through_mm or faded_mm > PATCH.near_mm else MEASURED,
+            shift,
+            1.0,
+            variance,
+            max(through_mm, faded_mm),
+            misfit_mm=misfit_mm,
+        )
+
+    def _faded_mm(self, view: TargetView, ncc: float, contrast: float) -> float:
+        """How far through the plane a target that was seen may have gone, as it loses contrast or shape."""
+        if self.target.is_flat or len(self._nccs) < _SEEN_FRAMES:
+            return 0.0
+        left = min(contrast, ncc / max(self._nccs))
+        way_out_mm = view.radius_mm + self.target.plane.grid.spacing[2] / 2
+        return PATCH.faded * way_out_mm * math.sqrt(ramp(left, PATCH.unfaded, PATCH.least_contrast))
 
     def _weighed(
         self, view: TargetView, peak: Peak, place: tuple[float, float], at_place: float

@@ -53,6 +53,8 @@ class PatchTuning:
     clear_share: float = 0.12  # Over any other, for a far peak.
     rival: float = 0.5  # The error that a better match which was passed over adds, as a share of its distance.
     least_contrast: float = 0.45  # Of the usual.
+    unfaded: float = 0.85  # Of the usual contrast or NCC, below which a target may be leaving the plane.
+    faded: float = 0.8  # The error once it has gone, as a share of its way out of the slice.
     visible_noises: float = 2.5  # The contrast at which a target should show.
     edge_noises: float = 2.0  # The step at which a landmark is taken to be in an object.
     least_object_mm: float = 4.5  # A smaller one can leave a slice in an ordinary breath.
