@@ -127,11 +127,8 @@ class LocalMeasurement:
         plane, points = self._plane(matched, state.setup), self._layout.points
         if not len(places):
             return np.empty((4, 0))
-        image, (pixels, heights), grid = (
-            plane.pixels.image(matched.image),
-            self._pixels(state, plane, places),
-            plane.grid,
-        )
+        image, grid = plane.pixels.image(matched.image), plane.grid
+        pixels, heights = self._pixels(state, plane, places)
         held, steps = self._residuals @ grid.inverse[:2, :3].T, grid.affine[:3, :2].T
         seen = [
             probe.observe(
@@ -171,9 +168,8 @@ class LocalMeasurement:
 
     def _inhaled_mm(self, state: MotionState) -> float:
         if not self._model.is_3d:
-            return float(
-                np.sqrt(4 * np.mean(state.coefficients**2))
-            )  # About the RMS over the half of a slice that moves.
+            # About the RMS over the half of a slice that moves.
+            return float(np.sqrt(4 * np.mean(state.coefficients**2)))
         depth = float(self._model.prior.depth(state.coefficients))
         self._exhale = min(self._exhale, depth) if state.ok and not self._model.has_measured_breath else self._exhale
         return self._breath_mm * max(depth - self._exhale, abs(depth))
