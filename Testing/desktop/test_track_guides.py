@@ -13,6 +13,7 @@ from motionmodel.scene.annotations import marks
 from motionmodel.scene.display import views
 from motionmodel.scene.inputs import slices_of
 from motionmodel.scene.nodes.images import go_to_frame, is_playing
+from Testing.desktop.__main__ import OUT
 from Testing.desktop.test_track_views import is_drawn_around
 from Testing.scene import studies
 from Testing.scene.studies import RAS
@@ -183,6 +184,12 @@ def test_a_real_folder_gives_a_moving_target_and_its_figures_in_five_clicks(desk
         assert is_drawn_around(desktop, view, marks.TUMOUR_COLOUR, path[step], 12)
         assert work.views.captions[view].lines[2].startswith("Tumour: ")
     assert work.playback.plot.chart.GetTitle().startswith("Tumour")
+    unfold(desktop, panel, "Save").stop_s.value = 2.0
+    save(desktop, panel, "Video…", tmp_path / "board.mp4")
+    with av.open(str(tmp_path / "board.mp4")) as film:
+        pages = [page.to_image() for page in film.decode(video=0)]
+    pages[-1].save(OUT / "screenshots" / f"real-{given}-video.png")
+    assert pages[0].tobytes() != pages[5].tobytes()
     unfold(desktop, panel, "Report")
     save(desktop, panel, "Save the report…", tmp_path / "report.html")
     page = re.sub(r"\s*<[^>]+>\s*", "|", (tmp_path / "report.html").read_text(encoding="utf-8"))

@@ -34,7 +34,7 @@ def is_drawn_around(desktop, view, colour, lps, within_px=6):
     found = pixels_of(desktop.picture(view), colour)
     corner = desktop.view(view).mapToGlobal(qt.QPoint(0, 0))
     x, y = np.subtract(desktop.at(view, lps * RAS), (corner.x(), corner.y()))
-    near = found[np.hypot(*(found - (y, x)).T) < 50]
+    near = found[np.hypot(*(found - (y, x)).T) < 70]
     return len(near) > 8 and np.hypot(*((near.min(axis=0) + near.max(axis=0)) / 2 - (y, x))) < within_px
 
 

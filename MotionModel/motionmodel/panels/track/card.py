@@ -33,6 +33,7 @@ class Card(Section):
         grid = qt.QGridLayout(frame)
         grid.setContentsMargins(8, 6, 8, 6)
         grid.setVerticalSpacing(2)
+        grid.setHorizontalSpacing(14)
         grid.addWidget(self.heading, 0, 0, 1, _TILES)
         for column, (figure, caption) in enumerate(self._tiles):
             grid.addWidget(figure, 1, column)

@@ -13,6 +13,7 @@ from motionmodel.imaging import Roi
 from motionmodel.imaging.growing import grow_roi
 from motionmodel.scene.annotations import marks
 from motionmodel.scene.annotations.drawn_on import default_image
+from motionmodel.scene.display import layouts, views
 from motionmodel.scene.nodes.coordinates import flip
 from motionmodel.scene.nodes.image_refs import place_shown_by
 from motionmodel.scene.nodes.images import pause, read_volume
@@ -213,5 +214,7 @@ class Annotator:
         try:
             seed = flip(tuple(node.GetNthControlPointPositionWorld(0)))
             self.add_roi(grow_roi(read_volume(self._image()), seed, self.new_name()))
+            for name in set(views.visible_slices()) & set(layouts.PLANES):
+                views.move_slice(name, seed)
         except InputError as error:
             self._on_problem(error)

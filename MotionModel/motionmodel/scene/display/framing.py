@@ -6,9 +6,9 @@ from motionmodel.imaging import Grid
 from motionmodel.scene.display import layouts, views
 from motionmodel.scene.study import Study
 
-_LEAST_ZOOM_MM = 130.0
-_AROUND_MM = 70.0
-_CAMERA_REACH_MM = 240.0
+_LEAST_ZOOM_MM = 115.0
+_AROUND_MM = 50.0
+_CAMERA_REACH_MM = 270.0
 _CAMERA_SIDE = np.array([0.75, -2.0, 0.25])
 
 
@@ -26,7 +26,7 @@ def usual_place(study: Study) -> np.ndarray | None:
 
 
 def around_target(study: Study) -> Grid | None:
-    """A cube that holds the target wherever it goes, with enough around it to know the place."""
+    """A grid whose corners hold the target wherever it goes, with enough around it to know the place."""
     if (target := study.target) is None:
         return None
     trusted = study.paths.target_ok[:, target]
@@ -34,7 +34,7 @@ def around_target(study: Study) -> Grid | None:
     region = target - len(study.carried.landmarks)
     size = study.carried.rois[region].mask.grid.extent.max() if region >= 0 else 0.0
     side = max(_LEAST_ZOOM_MM, size + np.ptp(path, axis=0).max() + _AROUND_MM)
-    return Grid.centred((2, 2, 2), side / 2, (path.min(axis=0) + path.max(axis=0)) / 2)
+    return Grid.centred((2, 2, 2), side, (path.min(axis=0) + path.max(axis=0)) / 2)
 
 
 def aim_crossing_views(aim: views.SliceAim, study: Study, zoom: Grid | None) -> None:
