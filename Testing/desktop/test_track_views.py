@@ -71,10 +71,12 @@ def test_another_patients_image_and_contours_stay_out_of_the_views(desktop, tmp_
     tracked(desktop)
     before = desktop.picture("Acquired")
     slicer.util.loadVolume(str(tmp_path / "other.nrrd"))
-    marks.add_segment(marks.add_segmentation("Theirs"), patient().tumour, colour=(0, 1, 0))
+    marks.add_segment(theirs := marks.add_segmentation("Theirs"), patient().tumour, colour=(0, 1, 0))
     desktop.settle(0.5)
     assert before.std() > 20
     assert np.mean(desktop.picture("Acquired") != before) < 0.001
+    desktop.select_module("Data")
+    assert theirs.GetDisplayVisibility()
 
 
 def test_a_layout_that_the_user_picks_is_their_own_until_they_ask_for_ours(desktop):

@@ -55,6 +55,8 @@ def test_the_export_for_plain_slicer_plays_from_stock_nodes_with_its_identity_fr
     still = replace(tracked, states=replace(tracked.states, coefficients=coefficients, local=None))
     work = studies.shown(still, overlay="uncertainty")
     work.settings.cine.SetName("Jane Doe")
+    for layout in ("planes", "compare"):  # The export's views stay in the scene once Slicer has made them.
+        work.choose(layout=layout)
     nodes = application.scene.GetNumberOfNodes()
     list(export_sequences.write_plain_scene(work, tmp_path / "plain.mrb", frames))
     assert (application.scene.GetNumberOfNodes(), work.settings.layout) == (nodes, "compare")

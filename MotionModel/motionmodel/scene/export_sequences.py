@@ -178,6 +178,10 @@ class _PlainScene:
 
     def write(self, path: Path, alive: Callable[[], None]) -> None:
         self._browser.SetSelectedItemNumber(0)
+        for sequence in self._scene.GetNodesByClass("vtkMRMLSequenceNode"):
+            sequence.AddDefaultStorageNode()
+            # Slicer would stand still while it compressed each. The archive does that a piece at a time.
+            sequence.GetStorageNode().SetUseCompression(False)
         write_scene(self._scene, path, alive)
         self._scene.Clear(True)
 

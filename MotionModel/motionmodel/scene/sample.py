@@ -16,6 +16,7 @@ from motionmodel.scene.logic.tasks import InThread, Span, Task, steps
 from motionmodel.scene.nodes.image_refs import place_shown_by
 from motionmodel.scene.nodes.images import add_series, fill_sequence, go_to_frame
 from motionmodel.scene.settings import NO_PATIENT
+from motionmodel.workflows.messages import StageProgress
 
 _FRAME_INTERVAL_S = 0.2
 
@@ -63,6 +64,12 @@ def add_patient(patient: SamplePatient, frames: Any = None) -> list[Any]:
 
     ``frames`` is a sequence node that already holds the cine.
     """
+    nodes = _add_inputs(patient, frames)
+    _show(patient, nodes[1])
+    return nodes
+
+
+def _add_inputs(patient: SamplePatient, frames: Any) -> list[Any]:
     cine, image = add_series(patient.cine, "Phantom cine", frames), add_series(patient.phases, "Phantom 4D MRI")
     go_to_frame(image, patient.exhale)
     place = place_shown_by(image)
@@ -71,9 +78,12 @@ def add_patient(patient: SamplePatient, frames: Any = None) -> list[Any]:
     marks.add_segment(contours, patient.tumour, place)
     work = session.current()
     work.choose(**NO_PATIENT | {"cine": cine, "image": image, "landmarks": landmarks, "segmentation": contours})
-    views.offer_to_user(image)
-    work.show_image(image, patient.tumour.centroid)
     return [cine, image, landmarks, contours]
+
+
+def _show(patient: SamplePatient, image: Any) -> None:
+    views.offer_to_user(image)
+    session.current().show_image(image, patient.tumour.centroid)
 
 
 def loading() -> Task:
@@ -82,7 +92,9 @@ def loading() -> Task:
     patient = yield InThread("Making the phantom", lambda progress: sample_patient(progress=progress))
     yield Span(0.9, 1.0)
     yield from steps("Loading", fill_sequence(frames := slicer.vtkMRMLSequenceNode(), patient.cine))
-    add_patient(patient, frames)
+    image = _add_inputs(patient, frames)[1]
+    yield StageProgress("Preparing the views", 0.0)
+    _show(patient, image)
 
 
 def load_phantom_patient() -> list[Any]:

@@ -19,6 +19,7 @@ from motionmodel.scene.annotations.structures import Structure, middle_of, targe
 from motionmodel.scene.display import layouts, views
 from motionmodel.scene.display.anatomy import BodyMasks
 from motionmodel.scene.display.borrowed import BorrowedViews
+from motionmodel.scene.display.framing import layout_for
 from motionmodel.scene.display.image_view import ImageView
 from motionmodel.scene.nodes.clock import Clock
 from motionmodel.scene.nodes.image_refs import describe_frame, key_of, node_at
@@ -134,6 +135,11 @@ class Session:
             anatomy = self.studies.anatomy(study.model, anatomy)
             self.playback = Playback(study, self.settings, self.views, anatomy, lambda *drag: self.on_drag(*drag))
 
+    def make_room(self) -> None:
+        """Take the layout of the motion ahead of ``show_motion``, which is then quicker. New views are slow to make."""
+        if self.playback is not None and not (self.away or self.lent):
+            self.views.take(layout_for(self.playback.study, self.settings.layout))
+
     def show_motion(self, phases: bool = False) -> None:
         """Show the tracked cine. With ``phases``, or without a cine, show the motion of the 3D images."""
         self.settings.showing_phases = phases
@@ -150,11 +156,8 @@ class Session:
         settings, place = self.settings, structure and structure.drawn.place
         image = (place and node_at(place)) or settings.image or settings.cine
         if image is not None:
-            self.show_image(
-                image,
-                structure and middle_of(settings, structure),
-                "" if drawn or not structure else structure.drawn.id,
-            )
+            middle = middle_of(settings, structure) if structure else None
+            self.show_image(image, middle, "" if drawn or not structure else structure.drawn.id)
             if place and image is node_at(place):
                 go_to_frame(image, place.frame)
 

@@ -55,7 +55,8 @@ class Film:
     def __init__(self, container: Any, rate: float) -> None:
         self._container = container
         self._stream = container.add_stream("libx264", Fraction(rate).limit_denominator(100), _H264)
-        self._stream.pix_fmt, self._stream.codec_context.time_base = "yuv420p", _TICK
+        self._codec = self._stream.codec_context
+        self._codec.pix_fmt, self._codec.time_base = "yuv420p", _TICK
         self._size: tuple[int, int] | None = None
         self._tick = -1
 
@@ -63,7 +64,7 @@ class Film:
         import av
 
         if self._size is None:
-            self._size = self._stream.width, self._stream.height = page.size
+            self._size = self._codec.width, self._codec.height = page.size
         frame = av.VideoFrame.from_image(page.resize(self._size))
         self._tick = max(round(time_s / _TICK), self._tick + 1)
         frame.pts, frame.time_base = self._tick, _TICK

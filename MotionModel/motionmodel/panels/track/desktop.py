@@ -68,8 +68,9 @@ class Brush:
             if roi
             else copy.GetSegmentation().AddEmptySegment("", name, colour)
         )
-        editor = self.editor = self.editor or self._make_editor()
-        editor.setMRMLSegmentEditorNode(self._nodes.add("SegmentEditor"))
+        choices = self._nodes.add("SegmentEditor")
+        editor = self.editor = self.editor or self._make_editor(choices)
+        editor.setMRMLSegmentEditorNode(choices)
         editor.setMRMLScene(slicer.mrmlScene)
         editor.setSegmentationNode(copy)
         editor.setSourceVolumeNode(volume)
@@ -95,9 +96,10 @@ class Brush:
         if roi is not None:
             keep(roi)
 
-    def _make_editor(self) -> Any:
+    def _make_editor(self, choices: Any) -> Any:
         # Modules/Scripted/SegmentEditor/SegmentEditor.py, and qMRMLSegmentEditorWidget.ui for the table's frame.
         editor = slicer.qMRMLSegmentEditorWidget()
+        editor.setMRMLSegmentEditorNode(choices)
         editor.segmentationNodeSelectorVisible = editor.sourceVolumeNodeSelectorVisible = False
         editor.maskingSectionVisible = editor.specifyGeometryButtonVisible = editor.show3DButtonVisible = False
         editor.addRemoveSegmentButtonsVisible = editor.switchToSegmentationsButtonVisible = False

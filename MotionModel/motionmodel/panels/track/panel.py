@@ -25,6 +25,7 @@ from motionmodel.scene.logic.tasks import Task
 from motionmodel.scene.logic.track import TrackLogic
 from motionmodel.scene.nodes.lifetime import Observations
 from motionmodel.translation import tr as _
+from motionmodel.workflows.messages import StageProgress
 
 _REFIT_MS = 200
 _REVEAL_MS = 60
@@ -81,6 +82,7 @@ class TrackPanel:
             page = qt.QScrollArea()
             page.widgetResizable, page.frameShape = True, qt.QFrame.NoFrame
             page.setWidget(step.widget)
+            step.widget.setSizePolicy(qt.QSizePolicy.Ignored, qt.QSizePolicy.Preferred)  # Never wider than the page.
             self.tab_widget.addTab(page, f"{number}  {step.title}")
         self.tab_widget.connect("currentChanged(int)", guarded(self._step_chosen))
         # Otherwise Slicer's own panel would scroll, and take the main button out of sight.
@@ -164,6 +166,7 @@ class TrackPanel:
         controls.show_text(self.notice, "")
         self._front.leave()
         if (yield from showing):
+            yield StageProgress(_("Preparing the views"), 0.0)
             self.turn_to("Motion")
             yield from self.logic.assessor.assessing()
             if self.session.showing_motion and self.session.views.held:

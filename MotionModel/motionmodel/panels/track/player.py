@@ -15,6 +15,7 @@ class Player:
         self._node: Any = None
         self._playing: bool | None = None
         self.button = controls.tool_button("", _("Play or pause."), self._toggle)
+        self.button.minimumWidth = self.button.fontMetrics().horizontalAdvance(_("Pause")) + 20
         self.slider = qt.QSlider(qt.Qt.Horizontal)
         self.slider.toolTip = _("The frame or phase. A click on the plot goes there too.")
         self.slider.connect("valueChanged(int)", lambda frame: go_to_frame(self._node, frame))
@@ -36,8 +37,8 @@ class Player:
     def refresh(self) -> None:
         controls.show_value(self.slider, frame_of(self._node))
         if self._playing != (playing := is_playing(self._node)):
-            self._playing, icon = playing, qt.QStyle.SP_MediaPause if playing else qt.QStyle.SP_MediaPlay
-            self.button.icon = self.button.style().standardIcon(icon)
+            # In words, since Qt's icons are black in the dark style too.
+            self._playing, self.button.text = playing, _("Pause") if playing else _("Play")
 
     def _toggle(self) -> None:
         if is_playing(self._node):

@@ -126,7 +126,8 @@ class TrackLogic:
         """In several steps, each of which is short."""
         session = self.session
         session.settings.showing_phases = phases
-        for step in (session.studies.open, partial(session.open_result, anatomy), partial(session.show_motion, phases)):
+        opening = session.studies.open, partial(session.open_result, anatomy)
+        for step in (*opening, session.make_room, partial(session.show_motion, phases)):
             yield StageProgress(_("Preparing the views"), 0.0)
             step()
         yield Span(0.9, 1.0)

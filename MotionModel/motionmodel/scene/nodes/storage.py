@@ -19,6 +19,7 @@ from motionmodel.scene.nodes.lifetime import Observations
 
 _CONTENTS = "MotionModel.Contents"
 _ROW_BYTES = 4096
+_PIECE_BYTES = 1 << 19
 
 
 def store(name: str, arrays: Arrays, description: Description) -> Any:
@@ -73,10 +74,26 @@ def write_scene(scene: Any, path: Path, alive: Callable[[], None] = lambda: None
                 raise InputError(f"{path} could not be written. {messages.GetAllMessagesAsString()}")
         finally:
             watching.clear()
-        with zipfile.ZipFile(partial, "w") as archive:  # Images that are worth compressing already are.
+        with zipfile.ZipFile(partial, "w") as archive:
             for file in sorted(bundle.rglob("*")):
-                archive.write(file, file.relative_to(folder), zipfile.ZIP_DEFLATED if file.suffix == ".mrml" else None)
+                _add_file(archive, file, file.relative_to(folder), alive)
+
+
+def _add_file(archive: zipfile.ZipFile, file: Path, name: Path, alive: Callable[[], None]) -> None:
+    """Compress the scene's text and raw sequences. Other images that are worth compressing already are."""
+    entry = zipfile.ZipInfo.from_file(file, name)
+    if entry.is_dir():
+        archive.write(file, name)
+        return
+    with file.open("rb") as source:
+        piece = source.read(_PIECE_BYTES)
+        if file.suffix == ".mrml" or (file.name.endswith(".seq.nrrd") and b"\nencoding: raw\n" in piece):
+            entry.compress_type = zipfile.ZIP_DEFLATED
+        with archive.open(entry, "w") as target:
+            while piece:
+                target.write(piece)
                 alive()
+                piece = source.read(_PIECE_BYTES)
 
 
 def _views(image: Any, layout: dict[str, Any]) -> Arrays:
