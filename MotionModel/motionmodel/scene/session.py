@@ -219,7 +219,7 @@ class Session:
         if self.showing_motion and self.playback:
             self.playback.put_volumes()
             self.playback.display.map.size_legend()
-        elif self._image:
+        elif self._image and self.views.layout == self._image.layout:
             self._image.put_volumes()
         if self._node_count != slicer.mrmlScene.GetNumberOfNodes():
             self._show_annotations()
@@ -279,7 +279,7 @@ class Session:
     def _show_annotations(self) -> None:
         """An input has what was drawn on the frame that it shows. The motion has nothing of the user's."""
         self._node_count = slicer.mrmlScene.GetNumberOfNodes()
-        if self.showing_motion or self._image is None:
+        if self.showing_motion or self._image is None or self.views.layout != self._image.layout:
             self.views.show_only({self.settings.landmarks: ()} if self.annotator.tool == "landmark" else {})
             return
         node, target, said = self._image.node, target_of(self.settings), ""
