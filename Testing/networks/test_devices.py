@@ -6,6 +6,7 @@ import torch
 from motionmodel.device import gpu_memory
 from motionmodel.errors import InputError
 from motionmodel.imaging import Grid
+from motionmodel.io.images import write_volume
 from motionmodel.methods.cine import track
 from motionmodel.networks import base, devices
 from motionmodel.networks.blocks import ready_to_track
@@ -14,7 +15,7 @@ from motionmodel.networks.inputs import TensorImage, points_of
 from motionmodel.networks.motion import MotionNetwork
 from Testing.networks.test_learning import batch_of
 from Testing.tracking import studies
-from Testing.training.cohorts import block_subject
+from Testing.training.cohorts import block_subject, sliding_block
 
 
 @pytest.fixture(scope="module")
@@ -71,6 +72,21 @@ def test_the_trial_of_a_device_passes_one_that_works_and_fails_one_that_cannot_c
     with torch.inference_mode():
         assert devices._agrees_with_cpu(torch.device("cpu"))
     assert not devices._agrees_with_cpu(torch.device("meta"))
+
+
+@pytest.mark.parametrize("command", ["fit", "register"])
+def test_a_full_gpu_in_registration_gets_a_message_and_leaves_no_file(command, cli, monkeypatch, tmp_path):
+    def full(*_, **__):
+        raise torch.cuda.OutOfMemoryError("CUDA out of memory.")
+
+    files = [tmp_path / "exhale.nrrd", tmp_path / "inhale.nrrd"]
+    for file, volume in zip(files, sliding_block().images[::3], strict=True):
+        write_volume(file, volume)
+    monkeypatch.setattr(torch.nn.functional, "grid_sample", full)
+    said = cli(command, *files, "--out", tmp_path / "out.nrrd", status=2)
+    assert "The GPU's memory is full" in said
+    assert "--device" in said
+    assert not (tmp_path / "out.nrrd").exists()
 
 
 def test_a_full_apple_gpu_gets_the_same_message_as_any_other():

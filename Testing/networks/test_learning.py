@@ -44,7 +44,7 @@ def test_each_network_learns_from_nothing_to_beat_any_constant_field_on_an_unsee
 
 def test_the_refiner_learns_to_enlarge_a_field_that_is_too_small_and_only_near_its_targets(subjects):
     torch.manual_seed(0)
-    network = base.build("refiner", "small", TINY | {"box_mm": [20.0] * 3}).eval()
+    network = base.build("refiner", "small", TINY | {"box_mm": [20.0] * 3, "frame_skip": False}).eval()
     network.decoder.decoder.blocks[-1].bias.data[2] = 0.5
     batch = batch_of(network, subjects) | {"targets": torch.zeros(2, 1, 3)}
     batch["fields"] = torch.zeros_like(batch["fields"]).index_fill(2, torch.tensor(2), 8.0)
@@ -71,7 +71,9 @@ def test_each_papers_configuration_takes_a_training_step_in_every_stage(name, su
 
 
 def test_the_cvaes_loss_adds_the_weighted_divergence_of_its_posterior(subjects):
-    network = base.build("cvae", "small", TINY | {"latent": 2, "divergence_weight": 0.1}).requires_grad_(False)
+    network = base.build(
+        "cvae", "small", TINY | {"latent": 2, "divergence_weight": 0.1, "organ_weight": 0}
+    ).requires_grad_(False)
     network.posterior.weight.zero_()
     network.posterior.bias.copy_(torch.tensor([3.0, 0, 0, 0]))
     losses = network.losses(batch_of(network, subjects), "")
@@ -79,7 +81,7 @@ def test_the_cvaes_loss_adds_the_weighted_divergence_of_its_posterior(subjects):
 
 
 def test_the_autoencoders_stages_weigh_the_distance_between_codes(subjects):
-    network = base.build("autoencoder", "small", TINY).requires_grad_(False)
+    network = base.build("autoencoder", "small", TINY | {"organ_weight": 0}).requires_grad_(False)
     for layer, code in ((network.motion.code, 1.0), (network.surrogate.codes, 4.0)):
         layer.weight.zero_()
         layer.bias.fill_(code)

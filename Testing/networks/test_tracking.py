@@ -13,10 +13,10 @@ from motionmodel.io.images import read_field, read_series, write_series, write_v
 from motionmodel.io.models import read_arrays, read_model, write_arrays, write_model
 from motionmodel.methods.cine import track
 from motionmodel.methods.table import TrackingInputs, make_estimator
-from motionmodel.modelling.fitting import fit
+from motionmodel.modelling.fitting import fit, model_from_fields
 from motionmodel.networks.catalogue import NETWORKS, read_weights, weights_file
 from motionmodel.phantom import INHALE, Phantom, breathing
-from motionmodel.training.recipe import recipe_for
+from motionmodel.training.recipe import TrainingRecipe, recipe_for
 from Testing.tracking.scenarios import spoilt, truth
 
 TIMES = 0.225 * np.arange(32)
@@ -63,7 +63,8 @@ def test_shipped_weights_are_small_and_were_made_from_phantoms_by_the_recipes_in
     assert (max(sizes) < 5e6, sum(sizes) < 30e6) == (True, True)
     for name in names:
         record = read_weights(weights_file(name))[1]["training"]
-        assert (record["data"], record["recipe"] | {"start": ""}) == ("phantoms", vars(recipe_for(name))), name
+        recipe = TrainingRecipe(**record["recipe"] | {"start": ""})
+        assert (record["data"], recipe) == ("phantoms", recipe_for(name)), name
 
 
 def test_the_cvae_removes_most_of_the_error_and_its_own_forecast_beats_holding(phantom, result):
@@ -76,7 +77,16 @@ def test_the_cvae_removes_most_of_the_error_and_its_own_forecast_beats_holding(p
     assert "measured" not in result.statement
 
 
-def test_the_correction_lowers_the_error(phantom, model, cine, result):
+def test_on_one_volume_the_networks_prior_beats_the_generic_one(phantom, model, cine):
+    corrected, default = (
+        error(track(cine, model, phantom.landmarks, **method).trajectories().positions, truth(phantom, BREATHS))
+        for method in ({"method": "cvae", "correct": True}, {})
+    )
+    assert corrected < min(2, default)
+
+
+def test_the_correction_lowers_the_error_given_a_pair(phantom, cine, result):
+    model = model_from_fields(phantom.volume(), [phantom.forward_field(INHALE, phantom.grid.with_spacing(8.0))])
     corrected, true = track(cine, model, phantom.landmarks, method="cvae", correct=True), truth(phantom, BREATHS)
     assert error(corrected.trajectories().positions, true) < min(2, error(result.trajectories().positions, true))
     assert corrected.statement == model.statement
@@ -120,13 +130,13 @@ def test_spoilt_frames_are_not_trusted_and_the_others_are(model, cine):
 
 
 @pytest.mark.parametrize("name", ["autoencoder", "cvae"])
-def test_one_real_slice_removes_half_of_the_livers_error_and_the_exhales_own_leaves_it_still(name, data):
+def test_one_real_slice_removes_seven_tenths_of_the_livers_error_and_the_exhales_own_leaves_it_still(name, data):
     subject = data / "liver-mri/subject23"
     model, marks = fit([read_series(subject / "exhale.nrrd")]), read_landmarks(subject / "exhale.mrk.json")
     slices = [read_series(subject / f"{phase}-sagittal.nrrd").images[0] for phase in ("inhale1", "exhale")]
     inhale, exhale = track(Series(slices, np.array([0, 60.0])), model, marks, method=name).trajectories().positions
     liver, true = np.char.startswith(marks.labels, "liver"), read_landmarks(subject / "inhale1.mrk.json").points
-    assert error(inhale[liver], true[liver]) < 0.5 * error(marks.points[liver], true[liver])
+    assert error(inhale[liver], true[liver]) < 0.3 * error(marks.points[liver], true[liver])
     assert error(exhale[liver], marks.points[liver]) < 3
 
 

@@ -1,6 +1,7 @@
 """Motion Train, with real trainings that are as small as they can be."""
 
 import csv
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -14,7 +15,6 @@ from motionmodel.networks.catalogue import read_weights, weights_file
 from motionmodel.panels import dialogs
 from motionmodel.panels.train.monitor import Monitor, saved_points
 from motionmodel.panels.train.self_test import self_test
-from motionmodel.scene.display import views
 from motionmodel.scene.inputs import add_model
 from motionmodel.scene.logic import library
 from motionmodel.scene.nodes.images import add_series
@@ -93,8 +93,10 @@ def test_ticked_subjects_train_with_live_curves_and_a_stopped_training_resumes(
     assert {file.parent for file in kept} == {tab.model.folder}
     assert not any(b"Doe" in file.read_bytes() for file in kept)
     tab.use_button.click()
+    tracking = window.select_module("MotionTrack")
+    tracking.turn_to("Method")
     window.settle()
-    box = window.select_module("MotionTrack").tabs["Method"]
+    box = tracking.tabs["Method"]
     assert (box.method.value, box.weights.widget.currentText, box.lack.text) == ("msed-st", "msed-st 1", "")
 
 
@@ -168,24 +170,42 @@ def test_the_ticked_methods_are_compared_and_one_that_cannot_run_says_why(window
     assert "<html" in opened[0].read_text(encoding="utf-8")
 
 
+def test_one_volume_and_no_cine_is_enough_and_no_gain_is_claimed(window, panel, monkeypatch):
+    run_jobs_here(monkeypatch)
+    tab = panel.tabs["Personalise"]
+    panel.turn_to("Personalise")
+    panel.session.choose(image=add_model(studies.model(), "model"))
+    tab.steps.value = 1
+    window.settle()
+    tab.button.click()
+    assert finish(window, panel) == []
+    assert "no gain on the patient is claimed" in tab.verdict.text
+    assert tab.use_button.isHidden()
+
+
 def test_one_button_personalises_and_the_views_show_before_and_after(window, panel, monkeypatch):
     run_jobs_here(monkeypatch)
-    tab, layout = panel.tabs["Personalise"], views.layout_node().GetViewArrangement()
+    tab = panel.tabs["Personalise"]
     panel.turn_to("Personalise")
     window.settle()
-    assert (tab.button.enabled, "needs a 4D image" in tab.lack.text) == (False, True)
+    assert (tab.button.enabled, "needs a 3D image" in tab.lack.text) == (False, True)
     panel.session.choose(cine=add_series(patient().cine, "cine"), image=add_model(studies.model(), "model"))
     tab.steps.value = 2
     window.settle()
     tab.button.click()
     assert finish(window, panel) == []
     (model,) = [model for model in library.models() if model.personalised]
-    assert f"{tab.summary.before_mm:.2f} mm before" in tab.verdict.text
+    found = tab.summary
+    assert found.real_images > 0
+    assert [[cell.text for cell in row] for row in tab.cells[::2]] == [
+        ["Before", f"{found.before_mm:.2f} mm", f"{found.deep_before_mm:.2f} mm"],
+        ["Default method", f"{found.default_mm:.2f} mm", f"{found.deep_default_mm:.2f} mm"],
+    ]
     assert read_weights(model.weights)[1]["training"]["error_mm"] == tab.summary.after_mm
     titles = [caption.lines[0] for caption in panel.figure_views.captions.values()]
     assert titles == ["Acquired", "Before: acquired − synthetic", "After: acquired − synthetic"]
 
-    frames, plane = range(17, 24), patient().cine.grids[0]
+    frames, plane = range(24), patient().cine.grids[0]
     assert plotted("Before")[1] != plotted("After")[1]
     points = plane.with_spacing(10.0).points().reshape(-1, 3)
     moved = [np.linalg.norm((truth(points, frame) - points)[:, 1:], axis=1).mean() for frame in frames]
@@ -193,14 +213,24 @@ def test_one_button_personalises_and_the_views_show_before_and_after(window, pan
     tab.look.show("predicted")
     tab.frame.value = 6
     panel.refresh()
-    later = Series(patient().cine.images[17:], patient().cine.times_s[:7])
-    after = track(later, studies.model(), method="cvae", weights=model.weights)
+    after = track(patient().cine, studies.model(), method="cvae", weights=model.weights)
     expected = after.model.volume(after.state(6), plane).data
     assert (
         np.median(np.abs(slicer.util.arrayFromVolume(panel.figure_views.volumes["Train3"]) - expected))
         < 1e-3 * expected.max()
     )
 
+    for beats, method, corrected, offered in (
+        ((), "cvae", False, False),
+        (("original", "unmoved"), "default", False, False),
+        (("original", "unmoved"), "cvae", True, False),
+        (("original", "unmoved"), "cvae", False, True),
+        (("original", "unmoved", "default"), "default", False, True),
+    ):
+        tab.summary = replace(found, beats=beats)
+        panel.session.choose(method=method, image_correction=corrected)
+        panel.refresh()
+        assert tab.use_button.isHidden() != offered
     tab.use_button.click()
-    assert panel.session.settings.weights == (model.name if tab.summary.recommended == "personalised" else "")
-    assert views.layout_node().GetViewArrangement() == layout
+    assert (panel.session.settings.method, panel.session.settings.weights) == ("cvae", model.name)
+    assert not panel.figure_views.is_shown

@@ -106,6 +106,13 @@ def test_patients_differ_and_are_adults(phantom, seed):
     assert min(len(named(other, kind)) for kind in ("liver", "lung", "wall")) >= 6
 
 
+def test_an_atypical_patient_has_another_liver_and_leaves_the_usual_one_as_it_was(phantom):
+    atypical = Phantom(0, atypical=True)
+    usual, other = (patient.tissues.data == Tissue.LIVER for patient in (phantom, atypical))
+    assert 0.5 < (usual & other).sum() / (usual | other).sum() < 0.95
+    assert np.array_equal(Phantom(0).reference.data, phantom.reference.data)
+
+
 def test_a_thick_slice_averages_thin_ones():
     ct = Phantom(0, "ct")
     thick = ct.plane("coronal", 4, thickness_mm=8.1)

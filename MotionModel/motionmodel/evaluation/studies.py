@@ -22,7 +22,8 @@ _DEPTHS = ("under 0.5", "0.5 to 1", "1 to 1.25", "1.25 to 1.5", "over 1.5")
 
 # The whole network, then each part taken away in turn.
 _PARTS_3D = {
-    "skips": (16, 0, "skip connections"),
+    "frame_skip": (True, False, "skip from the frame"),
+    "skips": (16, 0, "skips from the reference"),
     "gated": (True, False, "gates"),
     "matching": (True, False, "matching"),
 }

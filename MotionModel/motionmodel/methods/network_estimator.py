@@ -26,6 +26,7 @@ from motionmodel.networks.patient import NetworkView, PatientNetwork, patient_ne
 from motionmodel.networks.sampling import NetworkSpan, correctable_model
 from motionmodel.tracking.estimator import ByPlane, Estimator
 from motionmodel.tracking.model_estimator import ModelEstimator
+from motionmodel.tracking.tuning import IN_PLANE
 from motionmodel.tracking.verdict import Verdict
 
 _BLUR_MM = 5.0
@@ -43,7 +44,7 @@ class _Plane:
     """One plane's recent frames, and the judge of how well a field explains them."""
 
     def __init__(self, patient: PatientNetwork, view: NetworkView) -> None:
-        self.view, self.verdict, self._patient = view, Verdict(), patient
+        self.view, self.verdict, self._patient = view, Verdict(IN_PLANE.most_fall), patient
         self.past: deque[tuple[float, Tensor]] = deque()
         self._levels = [Level(view.upright, view.upright, _BLUR_MM, _WINDOW_MM, edges) for edges in (False, True)]
         self._shown = np.flatnonzero((view.inputs["valid"] * view.shown).numpy())

@@ -11,8 +11,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from motionmodel.networks.base import Batch, TrainingStage
-from motionmodel.networks.frames import FrameEncoder
 from motionmodel.networks.motion import (
+    FRAME_SKIP,
     SMALL,
     FieldDecoder,
     FieldEncoder,
@@ -37,7 +37,7 @@ class ThreeStages(MotionNetwork):
 
     config: AutoencoderConfig
     stages = (
-        TrainingStage("autoencoder", 0.2, ("motion", "auxiliary", "decoder")),
+        TrainingStage("autoencoder", 0.2, ("motion", "auxiliary", "decoder", "frame_skip")),
         TrainingStage("surrogate", 0.15, ("surrogate",)),
         TrainingStage("joint", 0.65),
     )
@@ -69,7 +69,7 @@ class ThreeStages(MotionNetwork):
 class _Surrogate(nn.Module):
     def __init__(self, config: MotionConfig) -> None:
         super().__init__()
-        self.frames = FrameEncoder(config.pixels, config.frame_channels, config.frame_strides, config.matching)
+        self.frames = config.frame_encoder()
         self.cell = ConvGru(self.frames.shape[0], config.hidden)
         self.codes = nn.Linear(config.hidden * math.prod(self.frames.shape[1:]), config.horizons * config.latent)
 
@@ -82,7 +82,7 @@ class Autoencoder(ThreeStages):
 
     sizes: ClassVar = {
         "paper": AutoencoderConfig(latent=256, channels=(16, 32, 64), strides=(2, 2, 2), skips=1),
-        "small": AutoencoderConfig(latent=24, **SMALL),
+        "small": AutoencoderConfig(latent=24, organ_weight=2.0, **SMALL | FRAME_SKIP),
     }
 
     def __init__(self, config: AutoencoderConfig) -> None:
@@ -91,6 +91,7 @@ class Autoencoder(ThreeStages):
         self.auxiliary = ReferenceEncoder(0, config)
         self.decoder = FieldDecoder(config.latent, self.auxiliary.shape, self.auxiliary.widths, config)
         self.surrogate = _Surrogate(config)
+        self.frame_skip = config.skip_from_frame()
 
     def anatomy(self, batch: Batch) -> list[Tensor]:
         return self.auxiliary(batch["reference"])
@@ -99,4 +100,4 @@ class Autoencoder(ThreeStages):
         return at_horizons(self.surrogate(batch).unflatten(1, (self.config.horizons, -1)), batch)
 
     def decode(self, codes: Tensor, batch: Batch, anatomy: list[Tensor]) -> Tensor:
-        return self.decoder(codes, anatomy)
+        return self.decoder(codes, anatomy, self.frame_skip(batch) if self.frame_skip else None)

@@ -107,7 +107,8 @@ def load(path: Path, device: torch.device | str = "cpu") -> Network:
     """Whichever network the file holds, ready for inference."""
     arrays, description = read_weights(path)
     try:
-        network = build(description["method"], "small", description["config"], str(path))
+        # A setting that is newer than the file is absent from it, and then is as in the papers.
+        network = build(description["method"], "paper", description["config"], str(path))
         state = network.state_dict()
         network.load_state_dict({name: torch.from_numpy(a).reshape(state[name].shape) for name, a in arrays.items()})
         network.record = description["training"]
@@ -138,7 +139,9 @@ def adopt(network: Network, start: Network, where: str) -> None:
 
     theirs = dict(start.named_children())
     alike = {n: own for n, own in network.named_children() if n in theirs and shapes(own) == shapes(theirs[n])}
-    if not any(map(shapes, alike.values())) or set(network.pretrained) - set(alike):
+    if not any(map(shapes, alike.values())) or set(network.pretrained) & set(dict(network.named_children())) - set(
+        alike
+    ):
         parent = entry_named(network.method).parent or network.method
         raise InputError(
             f"'{network.method}' cannot start from {where}.",

@@ -60,7 +60,7 @@ def _cvae(predictor: str, words: str, steps: int) -> Entry:
         f"Conditional variational autoencoder that forecasts with {words}.",
         "motionmodel.networks.cvae:Cvae",
         _MOTION_SAMPLE,
-        {"steps": steps},
+        {"steps": steps, "atypical": True},
         {"predictor": predictor},
         parent=None if predictor == "lstm" else "cvae",
         personal=True,
@@ -68,13 +68,25 @@ def _cvae(predictor: str, words: str, steps: int) -> Entry:
 
 
 NETWORKS: dict[str, Entry] = {
-    "cvae": _cvae("lstm", "a ConvLSTM", 2500),
+    "cvae": _cvae("lstm", "a ConvLSTM", 1800),
     "autoencoder": Entry(
         "Motion autoencoder whose code is predicted from the last frames.",
         "motionmodel.networks.autoencoder:Autoencoder",
         _MOTION_SAMPLE,
-        {"steps": 2500},
+        {"steps": 1800, "atypical": True},
         personal=True,
+    ),
+    "cvae-gru": _cvae("gru", "a ConvGRU", 300),
+    "cvae-conv3d": _cvae("conv3d", "3D convolutions", 300),
+    "cvae-transformer": _cvae("transformer", "a transformer and a learned prior", 600),
+    "refiner": Entry(
+        "The CVAE, with an attention gate that refines the field around each target.",
+        "motionmodel.networks.refiner:Refiner",
+        _MOTION_SAMPLE,
+        {"steps": 250, "atypical": True},
+        parent="cvae",
+        personal=True,
+        targeted=True,
     ),
     "registration": Entry(
         "U-Net that registers two volumes.",
@@ -83,24 +95,13 @@ NETWORKS: dict[str, Entry] = {
         {"steps": 3000, "batch": 4},
         job="registration",
     ),
-    "cvae-gru": _cvae("gru", "a ConvGRU", 500),
-    "cvae-conv3d": _cvae("conv3d", "3D convolutions", 500),
-    "cvae-transformer": _cvae("transformer", "a transformer and a learned prior", 1400),
-    "refiner": Entry(
-        "The CVAE, with an attention gate that refines the field around each target.",
-        "motionmodel.networks.refiner:Refiner",
-        _MOTION_SAMPLE,
-        {"steps": 300},
-        parent="cvae",
-        personal=True,
-        targeted=True,
-    ),
     "ultrasound": Entry(
         "A rigid shift scaled by the frame, then a motion autoencoder.",
         "motionmodel.networks.ultrasound:Ultrasound",
         "motionmodel.training.samples:ultrasound_sample",
         {"steps": 1400, "phantoms": 14, "contrast": "ultrasound"},
         parent="registration",
+        personal=True,
     ),
     "msed-st": Entry(
         "Multi-scale encoder-decoder that forecasts a cine in its plane, warping step by step.",
@@ -142,6 +143,7 @@ NETWORKS: dict[str, Entry] = {
         _MOTION_SAMPLE,
         {"steps": 1500, "phantoms": 30},
         shipped=False,
+        personal=True,
     ),
 }
 

@@ -10,9 +10,10 @@ import torch
 from torch import Tensor, nn
 
 from motionmodel.networks.base import Batch, draw, draw_informed
-from motionmodel.networks.frames import FrameEncoder
+from motionmodel.networks.frame_skip import FrameMotion
 from motionmodel.networks.losses import gaussian_divergence
 from motionmodel.networks.motion import (
+    FRAME_SKIP,
     SMALL,
     FieldDecoder,
     FieldEncoder,
@@ -55,17 +56,22 @@ class CvaeConfig(MotionConfig):
         return self.horizons - 1 if self.predictor == "transformer" else 0
 
 
-SMALL_CVAE: dict = SMALL | {
-    "latent": 8,
-    "branch": 32,
-    "divergence_weight": 0.02,
-    "blind_share": 0.6,
-    "width": 48,
-    "heads": 4,
-    "feed_forward": 96,
-    "prior_latent": 8,
-    "dropout": 0.0,
-}
+SMALL_CVAE: dict = (
+    SMALL
+    | FRAME_SKIP
+    | {
+        "organ_weight": 2.0,
+        "latent": 8,
+        "branch": 32,
+        "divergence_weight": 0.02,
+        "blind_share": 0.6,
+        "width": 48,
+        "heads": 4,
+        "feed_forward": 96,
+        "prior_latent": 8,
+        "dropout": 0.0,
+    }
+)
 
 
 class _CondiNet(nn.Module):
@@ -101,11 +107,12 @@ class Cvae(MotionNetwork):
         super().__init__(config)
         self.reference = ReferenceEncoder(config.branch, config)
         self.motion = FieldEncoder(config.branch, config)
-        self.frames = FrameEncoder(config.pixels, config.frame_channels, config.frame_strides, config.matching)
+        self.frames = config.frame_encoder()
         self.condition = _CondiNet(self.frames.shape, config)
         self.posterior = nn.Linear(3 * config.branch, 2 * config.latent)
         inputs = config.latent + 2 * config.branch
         self.decoder = FieldDecoder(inputs, self.reference.shape, self.reference.widths, config)
+        self.frame_skip = config.skip_from_frame()
 
     def anatomy(self, batch: Batch) -> list[Tensor]:
         return self.reference(batch["reference"])
@@ -117,19 +124,25 @@ class Cvae(MotionNetwork):
         """What the decoder is told besides the latent code, (samples, horizons, 2 × branch)."""
         return self._given(at_horizons(self.condition(self.frames(batch))[0], batch), anatomy)
 
-    def decode(self, given: Tensor, anatomy: list[Tensor], latent: Tensor | None = None) -> Tensor:
+    def seen(self, batch: Batch) -> FrameMotion | None:
+        return self.frame_skip(batch) if self.frame_skip else None
+
+    def decode(
+        self, given: Tensor, anatomy: list[Tensor], seen: FrameMotion | None, latent: Tensor | None = None
+    ) -> Tensor:
         latent = given.new_zeros(*given.shape[:2], self.config.latent) if latent is None else latent
-        return self.decoder(torch.cat([latent, given], -1), anatomy[1:])
+        return self.decoder(torch.cat([latent, given], -1), anatomy[1:], seen)
 
     def predict(self, batch: Batch, anatomy: list[Tensor]) -> Tensor:
-        return self.decode(self.conditions(batch, anatomy), anatomy)
+        return self.decode(self.conditions(batch, anatomy), anatomy, self.seen(batch))
 
     def sample(self, batch: Batch, anatomy: list[Tensor], count: int) -> Tensor:
-        given = self.conditions(batch, anatomy)[:, :1]
+        batch = batch | {"horizons": torch.zeros(1, 1, dtype=torch.long, device=self.device)}
+        given, seen = self.conditions(batch, anatomy), self.seen(batch)
         generator = torch.Generator().manual_seed(0)  # On the CPU, so that every device draws the same.
         latents = torch.randn(1, count, self.config.latent, generator=generator, device="cpu").to(given)
         parts = latents.split(_SAMPLES_AT_ONCE, 1)
-        return torch.cat([self.decode(given.expand(-1, part.shape[1], -1), anatomy, part)[0] for part in parts])
+        return torch.cat([self.decode(given.expand(-1, part.shape[1], -1), anatomy, seen, part)[0] for part in parts])
 
     def losses(self, batch: Batch, stage: str) -> dict[str, Tensor]:
         """Eq. 7.5 and 9.4. Validation sees only what tracking would."""
@@ -147,6 +160,6 @@ class Cvae(MotionNetwork):
         moments = self.posterior(torch.cat([self.motion(batch["fields"]), given], -1)).float()
         mean, log_variance = moments.chunk(2, -1)
         latent = (mean + draw(batch, mean.shape[1:], 2) * (0.5 * log_variance).exp()) * informed[:, None, None]
-        losses = reconstruction(self.decode(given, anatomy, latent), batch, config)
+        losses = reconstruction(self.decode(given, anatomy, self.seen(batch), latent), batch, config)
         divergence = divergence + gaussian_divergence(moments)
         return losses | {"loss": losses["loss"] + config.divergence_weight * divergence}

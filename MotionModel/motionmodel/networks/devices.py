@@ -20,7 +20,8 @@ def _trial(device: torch.device) -> Tensor:
     volume = functional.interpolate(volume.contiguous(), scale_factor=2.0, mode="trilinear")
     in_3d = functional.grid_sample(volume, seed, padding_mode="border", align_corners=True)
     in_2d = functional.grid_sample(volume[:, :, 0], seed[:, 0, ..., :2], padding_mode="border", align_corners=True)
-    return torch.autograd.grad(in_3d.sum() + in_2d.sum(), seed)[0].cpu()
+    solved = torch.linalg.solve(seed + 9 * torch.eye(3, device=device), torch.linalg.cross(seed, seed.mT))
+    return torch.autograd.grad(in_3d.sum() + in_2d.sum() + solved.sum(), seed)[0].cpu()
 
 
 def _agrees_with_cpu(device: torch.device) -> bool:

@@ -9,7 +9,6 @@ import torch
 from torch import Tensor, nn
 
 from motionmodel.networks.base import Batch
-from motionmodel.networks.frames import FrameEncoder
 from motionmodel.networks.motion import (
     SMALL,
     FieldDecoder,
@@ -35,7 +34,7 @@ class FeatureFusion(MotionNetwork):
         if any(getattr(config, name) != count for name, count in _PRESENT_ONLY.items()):
             raise ValueError("it sees one frame and gives one field")
         self.reference = ReferenceEncoder(config.latent, config)
-        self.frames = FrameEncoder(config.pixels, config.frame_channels, config.frame_strides, config.matching)
+        self.frames = config.frame_encoder()
         self.code = nn.Linear(math.prod(self.frames.shape), config.latent)
         self.decoder = FieldDecoder(2 * config.latent, self.reference.shape, self.reference.widths, config)
 

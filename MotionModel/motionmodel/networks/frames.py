@@ -39,14 +39,19 @@ def _around(values: Tensor) -> Tensor:
     return pooling(values.shape[-2]).T @ (values @ pooling(values.shape[-1]))
 
 
-def correlations(frames: Tensor, reference: Tensor, valid: Tensor) -> Tensor:
+def shifts_searched(columns: range = _COLUMNS, device: torch.device | None = None) -> Tensor:
+    """The shifts (shifts, 2) of ``correlations``, in pixels across and up."""
+    return torch.tensor([(column, row) for row in _ROWS for column in columns], dtype=torch.float32, device=device)
+
+
+def correlations(frames: Tensor, reference: Tensor, valid: Tensor, columns: range = _COLUMNS) -> Tensor:
     """How well each cell of ``frames`` (samples, times, h, w) matches ``reference`` (samples, 1, h, w) at each shift.
 
     The result is (samples, times, shifts, h / 4, w / 4), from -1 to 1.
     """
     seen, known = edge_directions(frames[:, :, None], valid[:, None]), edge_directions(reference, valid)
     height, width = known.shape[-2:]
-    known = functional.pad(known, (-_COLUMNS[0], _COLUMNS[-1], -_ROWS[0], _ROWS[-1]))
+    known = functional.pad(known, (-columns[0], columns[-1], -_ROWS[0], _ROWS[-1]))
     shifted = known.unfold(2, height, 1).unfold(3, width, 1)
     own = _around(seen.square().sum(2))[:, :, None]
     other = _around(known.square().sum(1).unfold(1, height, 1).unfold(2, width, 1)).flatten(1, 2)[:, None]
@@ -59,29 +64,36 @@ class FrameEncoder(nn.Module):
     """Turns a batch's frames (samples, times, h, w) into maps (samples, times, *shape).
 
     The papers convolve each frame stacked on the reference's slice. With ``matching``, the first layer is instead a
-    fixed local correlation of their edges. It learns in minutes, and does not depend on the contrast.
+    fixed local correlation of their edges. It learns in minutes, and does not depend on the contrast. Pixels are first
+    averaged in squares of ``binning`` a side.
     """
 
-    def __init__(self, pixels: int, channels: Sequence[int], strides: Sequence[int], matching: bool) -> None:
+    def __init__(
+        self, pixels: int, channels: Sequence[int], strides: Sequence[int], matching: bool, binning: int
+    ) -> None:
         super().__init__()
-        shifts = torch.tensor([(column, row) for row in _ROWS for column in _COLUMNS], dtype=torch.float32)
+        shifts, self._binning = shifts_searched(), binning
         self.shifts: Tensor
         self.register_buffer("shifts", shifts / 2, persistent=False)
         self.mix = nn.Conv2d(len(shifts), 19, 1) if matching else None
         self.encoder = Encoder(2, 32 if matching else 2, channels, strides)
-        self.shape = self.encoder.output_shape((pixels // (_CELL if matching else 1),) * 2)
+        self.shape = self.encoder.output_shape((pixels // binning // (_CELL if matching else 1),) * 2)
 
     def _matches(self, frames: Tensor, reference: Tensor, valid: Tensor, places: Tensor) -> list[Tensor]:
         with precision_on(frames.device, None):
             scores = correlations(frames, reference, valid).flatten(0, 1)
             shift = torch.einsum("nshw,sa->nahw", (_SHARPNESS * scores).softmax(1), self.shifts)
             certainty = 2 * (scores.amax(1, keepdim=True) - scores.mean(1, keepdim=True))
-            context = functional.avg_pool2d(torch.cat([reference * valid, valid, places], 1), _CELL)
+            parts = (reference * valid, valid, places)
+            context = torch.cat([functional.adaptive_avg_pool2d(part, scores.shape[-1]) for part in parts], 1)
         assert self.mix is not None
         return [self.mix(scores), shift, shift * certainty, certainty, context.repeat_interleave(frames.shape[1], 0)]
 
     def forward(self, batch: Batch) -> Tensor:
-        frames, reference, valid = batch["frames"], batch["slice"], batch["valid"]
+        frames, reference, valid = (
+            functional.avg_pool2d(batch[n], self._binning) for n in ("frames", "slice", "valid")
+        )
+        valid = valid.floor()
         if self.mix is None:
             pair = (frames * valid, (reference * valid).expand_as(frames))
             layers = [standardised(images.flatten(0, 1)[:, None]) for images in pair]

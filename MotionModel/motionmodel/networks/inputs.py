@@ -16,6 +16,9 @@ from motionmodel.networks.speckle import cone_mask, despeckled
 IN_CONE = 0.02
 """A prepared ultrasound image is at least this inside its cone, and 0 outside."""
 
+SLAB_STEP_PIXELS = 1.5
+
+_SLAB_LAYERS = 7
 _SPACING_MM = 3.0
 _BLUR_MM = 1.0
 _MARGIN_MM = 10.0
@@ -113,6 +116,22 @@ def plane_inputs(box: Grid, plane: Grid, reference: TensorImage) -> dict[str, Te
         "slice": reference.at(points),
         "valid": (places.abs().amax(0, keepdim=True) <= 1).float(),
         "places": torch.cat([places.clamp(-1.5, 1.5), across]),
+    }
+
+
+def slab_inputs(box: Grid, plane: Grid, reference: TensorImage, zoom: float = 1.0) -> dict[str, Tensor]:
+    """``plane_inputs`` for a network with a frame skip, with fewer ``places``.
+
+    ``slab`` (layers, h, w) is the reference on both sides of the plane. ``pose`` (3, 4) holds the plane's axes and
+    centre, along the box's axes and in mm from its centre, times ``zoom``.
+    """
+    inputs, points = plane_inputs(box, plane, reference), points_of(plane)
+    steps = np.outer(np.arange(_SLAB_LAYERS) - _SLAB_LAYERS // 2, SLAB_STEP_PIXELS * plane.affine[:3, 2])
+    pose = box.direction.T @ np.column_stack([plane.direction, zoom * (plane.centre - box.centre)])
+    return inputs | {
+        "slab": reference.at(points + points.new_tensor(steps)[:, None, None])[0],
+        "pose": points.new_tensor(pose),
+        "places": functional.avg_pool2d(inputs["places"], 4),
     }
 
 

@@ -12,6 +12,8 @@ from torch import Tensor, nn
 
 from motionmodel.networks.base import Batch, Network
 from motionmodel.networks.blocks import CompressedSkip, ConvDecoder, Encoder
+from motionmodel.networks.frame_skip import SUMMARY_LENGTH, FrameMotion, FrameSkip
+from motionmodel.networks.frames import FrameEncoder
 from motionmodel.networks.inputs import standardised
 from motionmodel.networks.losses import diffusion, dissimilarity, field_error, warp
 
@@ -24,20 +26,25 @@ class Objective:
     """The weights of the reconstruction loss (thesis, eq. 6.1 and 7.6).
 
     The papers compare the warped reference with the true volume (``similarity``: ``ncc`` or ``mse``). ``field_weight``
-    adds the distance in mm to the cached field, from which a network learns in far fewer steps.
+    adds the distance in mm to the cached field, from which a network learns in far fewer steps. In that distance,
+    tissue that moves counts ``organ_weight`` times more again, since targets lie there and not in the body wall.
     """
 
     similarity: str = "ncc"
     similarity_weight: float = 1.0
     smoothness: float = 0.01
     field_weight: float = 0.0
+    organ_weight: float = 0.0
 
     def check(self) -> None:
         """Raise ``ValueError`` for a setting that would fail only once training is under way."""
         if self.similarity not in ("ncc", "mse"):
             raise ValueError("similarity must be ncc or mse")
-        if min(self.similarity_weight, self.field_weight) < 0 or not self.similarity_weight + self.field_weight:
-            raise ValueError("similarity_weight or field_weight must be above 0, and neither below")
+        if (
+            min(self.similarity_weight, self.field_weight, self.organ_weight) < 0
+            or not self.similarity_weight + self.field_weight
+        ):
+            raise ValueError("similarity_weight or field_weight must be above 0, and no weight below")
 
 
 @dataclass(frozen=True)
@@ -48,7 +55,9 @@ class MotionConfig(Objective):
         grid: Voxels along L, P and S of the box around the body.
         frames, horizons, step_ms: The frames seen and the fields given, ``step_ms`` apart; both include the present.
         decoded: How many of the horizons each training sample decodes.
-        matching: See ``FrameEncoder``.
+        matching, binning: See ``FrameEncoder``.
+        frame_skip: See ``FrameSkip``. The decoder then also gives the share of each voxel's motion that comes from it.
+        own_modes: How many modes of one patient's motion that skip holds. Personalising sets it.
         skips: The maps in each skip connection from the reference to the decoder; 0 for none.
         gated: Multiply the skips by a function of the code, so that the breath's size scales the anatomy's pattern.
     """
@@ -71,6 +80,9 @@ class MotionConfig(Objective):
     matching: bool = False
     skips: int = 0
     gated: bool = False
+    binning: int = 1
+    frame_skip: bool = False
+    own_modes: int = 0
 
     def check(self) -> None:
         super().check()
@@ -78,6 +90,18 @@ class MotionConfig(Objective):
             raise ValueError("grid needs three sizes, and pixel_mm, step_ms, frames and latent must be above 0")
         if not 0 < self.decoded <= self.horizons:
             raise ValueError("decoded must be from 1 to horizons")
+        if self.frame_skip and self.pixels % (4 * self.binning):
+            raise ValueError("with frame_skip, pixels must be a multiple of 4 times binning")
+
+    def frame_encoder(self) -> FrameEncoder:
+        return FrameEncoder(self.pixels, self.frame_channels, self.frame_strides, self.matching, self.binning)
+
+    def skip_from_frame(self) -> FrameSkip | None:
+        return (
+            FrameSkip(self.grid, self.pixels, self.pixel_mm, self.binning, self.own_modes, self.horizons)
+            if self.frame_skip
+            else None
+        )
 
     @property
     def future_frames(self) -> int:
@@ -106,6 +130,9 @@ SMALL: dict = {
 }
 """How every small configuration departs from its paper's."""
 
+FRAME_SKIP: dict = {"pixels": 96, "pixel_mm": 2.75, "binning": 2, "frame_skip": True}
+"""How the small autoencoder and CVAE depart from that. Weights trained without it keep their own settings."""
+
 
 def reconstruction(fields: Tensor, batch: Batch, objective: Objective) -> dict[str, Tensor]:
     """The losses of ``fields`` (samples, decoded, 3, k, j, i) in mm, against the batch's volumes and fields."""
@@ -116,6 +143,10 @@ def reconstruction(fields: Tensor, batch: Batch, objective: Objective) -> dict[s
     flat, true, weights = fields.flatten(0, 1).float(), batch["fields"].flatten(0, 1), repeated("weights")
     error = field_error(flat, true, weights)
     loss = objective.field_weight * error
+    if objective.organ_weight:
+        sizes = true.norm(dim=1, keepdim=True) * weights
+        moving = (sizes / (0.5 * sizes.amax((2, 3, 4), keepdim=True) + 1)).clamp_max(1)
+        loss = objective.field_weight * field_error(flat, true, weights * (1 + objective.organ_weight * moving))
     if objective.similarity_weight or objective.smoothness:
         voxels = flat / repeated("spacing")[..., None, None, None]
         loss = loss + objective.smoothness * diffusion(voxels)
@@ -148,14 +179,27 @@ class FieldDecoder(nn.Module):
             raise ValueError("the decoder must undo the encoder's strides, and end in 3 channels")
         self.shape, self.expand = tuple(shape), nn.Linear(inputs, math.prod(shape))
         self.gates = nn.ModuleList(nn.Linear(inputs, width) for width in skips) if config.gated else None
-        self.decoder = ConvDecoder(3, shape[0], config.decoder_channels, config.decoder_strides, skips)
+        channels = (*config.decoder_channels[:-1], 6 if config.frame_skip else 3)
+        self.decoder = ConvDecoder(3, shape[0], channels, config.decoder_strides, skips)
+        self.summary = nn.Linear(SUMMARY_LENGTH, inputs, bias=False) if config.frame_skip else None
+        self.growth = nn.Linear(inputs, 1) if config.frame_skip else None
 
-    def forward(self, codes: Tensor, skips: Sequence[Tensor] = ()) -> Tensor:
+    def forward(self, codes: Tensor, skips: Sequence[Tensor] = (), seen: FrameMotion | None = None) -> Tensor:
+        if seen and self.summary:
+            codes = codes + self.summary(seen.summary / UNIT_MM)[:, None]
         flat = codes.flatten(0, 1)
         skips = [skip.repeat_interleave(len(flat) // len(skip), 0) for skip in skips]
         if self.gates is not None:
             skips = [skip * gate(flat)[..., None, None, None] for skip, gate in zip(skips, self.gates, strict=True)]
-        return UNIT_MM * self.decoder(self.expand(flat).view(-1, *self.shape), skips).unflatten(0, codes.shape[:2])
+        maps = self.decoder(self.expand(flat).view(-1, *self.shape), skips).unflatten(0, codes.shape[:2])
+        fields = UNIT_MM * maps[:, :, :3]
+        if not (seen and self.growth):
+            return fields
+        # The share levels off at 1, so that inside an organ doubt about the anatomy takes nothing from the breath.
+        share = (1 + 3 * maps[:, :, 3:] + seen.organs[:, None]).sigmoid()
+        return fields + share * (
+            seen.field[:, None] * (1 + 0.1 * seen.scalable * self.growth(codes))[..., None, None, None] - fields
+        )
 
 
 class ReferenceEncoder(nn.Module):
@@ -184,6 +228,7 @@ class MotionNetwork(Network):
     """
 
     config: MotionConfig
+    frame_skip: FrameSkip | None
 
     def __init__(self, config: MotionConfig) -> None:
         config.check()

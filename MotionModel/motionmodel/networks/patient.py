@@ -40,7 +40,8 @@ class NetworkView:
 class PatientNetwork:
     """All geometry is in the model's coordinates. The network sees the model's reference, and none of its motion.
 
-    ``focus`` picks the part of a very long volume, and ``targets`` (n, 3) are the places that a refiner refines.
+    ``focus`` picks the part of a very long volume, unless the network was personalised on another.
+    ``targets`` (n, 3) are the places that a refiner refines.
     """
 
     def __init__(
@@ -49,7 +50,9 @@ class PatientNetwork:
         self.network, self.model = network, model
         self._ultrasound = isinstance(network, Ultrasound)
         self.reference = inputs.TensorImage.of(model.reference, self._ultrasound)
-        self.box = inputs.working_box(inputs.body_bounds(model.reference), network.config.grid, focus)
+        self.box = inputs.working_box(
+            inputs.body_bounds(model.reference), network.config.grid, network.record.get("focus", focus)
+        )
         points = inputs.points_of(self.box)
         self._constants = {
             "reference": self.reference.at(points),
@@ -66,7 +69,8 @@ class PatientNetwork:
         upright = inputs.upright_plane(plane.normal, centre, config.pixels, config.pixel_mm)
         pixels = inputs.points_of(upright)[0]
         shown = torch.from_numpy(plane.contains(pixels) & self.model.reference.grid.contains(pixels))[None]
-        return NetworkView(plane, upright, pixels, shown, inputs.plane_inputs(self.box, upright, self.reference))
+        known = inputs.slab_inputs if config.frame_skip else inputs.plane_inputs
+        return NetworkView(plane, upright, pixels, shown, known(self.box, upright, self.reference))
 
     def frame(self, view: NetworkView, image: Volume) -> Tensor:
         """A frame on the view's plane, as the network takes it: (h, w)."""

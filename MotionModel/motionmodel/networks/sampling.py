@@ -19,6 +19,7 @@ from motionmodel.networks import base
 from motionmodel.networks.catalogue import NETWORKS, weights_file
 from motionmodel.networks.devices import network_device
 from motionmodel.networks.inputs import upright_plane
+from motionmodel.networks.motion import MotionNetwork
 from motionmodel.networks.patient import NetworkView, PatientNetwork, patient_network
 
 _PROBES = 60
@@ -26,7 +27,6 @@ _RANK = 64
 _DRAWS = 50
 _PATH_DEPTHS = np.arange(-1.2, 2.5, 0.2)
 _ERROR_AT_REST_MM = 1.0
-_ERROR_PER_BREATH = 0.33
 _EXTRA_MODES = 4
 _FREEDOM = PriorScales(gain=0.15, organs=0.08, wall=0.06, rigid=0.12, length_mm=55.0, unexplained=0.14, modes=56)
 
@@ -39,6 +39,16 @@ def _vectors(fields: Tensor) -> np.ndarray:
 def _varied(patient: PatientNetwork, view: NetworkView, count: int) -> np.ndarray:
     depths = np.random.default_rng(0).permutation(np.linspace(-0.5, 2.2, count))
     return _vectors(patient.fields(view, *patient.probes(view, depths, 1.0)))
+
+
+def _expected_errors(network: MotionNetwork) -> tuple[float, float]:
+    """The share of the breath that a network gets wrong, and by how many voxels it misplaces a change in the field.
+
+    They were set on the real livers of the ``networks`` benchmark.
+    """
+    if network.config.own_modes:
+        return 0.08, 0.5
+    return (0.15, 1.3) if network.config.frame_skip else (0.33, 0.5)
 
 
 class NetworkSpan:
@@ -65,9 +75,9 @@ class NetworkSpan:
         prior = Prior(_PATH_DEPTHS, coefficients.astype(np.float32), np.zeros(len(modes)), np.zeros(len(modes)))
         breath = np.tensordot(prior.at(1.0) - prior.at(0.0), modes, 1)
         motion = np.linalg.norm(breath, axis=-1)
-        # The box is coarse, so where the field changes quickly it is known only to about a voxel.
-        blur = ((gradient(breath, box) * box.spacing / 2) ** 2).sum(axis=(-1, -2))
-        per_depth = _ERROR_PER_BREATH**2 * (0.5 * motion**2 + 0.5 * np.percentile(motion, 90) ** 2) + blur
+        share, voxels = _expected_errors(patient.network)
+        blur = ((gradient(breath, box) * box.spacing * voxels) ** 2).sum(axis=(-1, -2))
+        per_depth = share**2 * (0.5 * motion**2 + 0.5 * np.percentile(motion, 90) ** 2) + blur
         unexplained = np.stack([np.full(box.shape, _ERROR_AT_REST_MM**2), per_depth], -1, dtype=np.float32)
         basis = Basis(box, np.ascontiguousarray(np.moveaxis(modes, 0, -1)))
         phases = np.zeros((1, len(modes)), np.float32)

@@ -13,7 +13,6 @@ from torch.nn import functional
 from motionmodel.networks.autoencoder import AutoencoderConfig, ThreeStages
 from motionmodel.networks.base import Batch
 from motionmodel.networks.blocks import Encoder
-from motionmodel.networks.frames import FrameEncoder
 from motionmodel.networks.motion import SMALL, FieldDecoder, FieldEncoder
 from motionmodel.networks.unet import Registration, UNet
 
@@ -61,7 +60,7 @@ _SMALL: dict = SMALL | {
 class _Surrogate(nn.Module):
     def __init__(self, config: UltrasoundConfig) -> None:
         super().__init__()
-        self.frames = FrameEncoder(config.pixels, config.frame_channels, config.frame_strides, config.matching)
+        self.frames = config.frame_encoder()
         self.code = nn.Sequential(
             nn.Linear(math.prod(self.frames.shape), config.hidden), nn.ReLU(), nn.Linear(config.hidden, config.latent)
         )

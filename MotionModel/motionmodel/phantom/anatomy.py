@@ -32,11 +32,11 @@ class Anatomy:
 
 
 @lru_cache(maxsize=4)
-def build_anatomy(seed: int, tumour_site: str) -> Anatomy:
-    """The patient of this seed, with a tumour in the ``liver`` or the right ``lung``."""
+def build_anatomy(seed: int, tumour_site: str, atypical: bool = False) -> Anatomy:
+    """The patient of this seed, with a tumour in the ``liver`` or the right ``lung``; see ``Phantom``."""
     rng = np.random.default_rng([seed, 0])
     torso = Torso(rng)
-    organs = _Organs(torso, rng)
+    organs = _Organs(torso, rng, _Departures.drawn(seed) if atypical else _Departures())
     tissue_map = organs.tissue_map
     organs.paint_gut()
     liver = organs.paint_liver()
@@ -55,17 +55,32 @@ def build_anatomy(seed: int, tumour_site: str) -> Anatomy:
     return Anatomy(torso, tissue_map, texture, Landmarks(labels, np.concatenate(list(points.values()))), tumour)
 
 
+@dataclass(frozen=True)
+class _Departures:
+    """How the organs differ from the average adult's, beyond what every seed varies."""
+
+    longer_liver_mm: float = 0.0
+    steeper_dome: float = 1.0
+    higher_kidneys_mm: float = 0.0
+    liver_vessels: float = 1.0
+
+    @classmethod
+    def drawn(cls, seed: int) -> _Departures:
+        return cls(*np.random.default_rng([seed, 4]).uniform((-5, 0.7, -10, 0.5), (45, 1.5, 25, 1.5)).tolist())
+
+
 class _Organs:
     """Paints the cavity's contents. Positions are those of an average adult, scaled and varied by ``_place``."""
 
-    def __init__(self, torso: Torso, rng: np.random.Generator) -> None:
-        self.torso, self.rng = torso, rng
+    def __init__(self, torso: Torso, rng: np.random.Generator, departures: _Departures) -> None:
+        self.torso, self.rng, self._departures = torso, rng, departures
         self.tissue_map = TissueMap(torso.grid, Tissue.FAT)
         self.outside = torso.beyond(self.tissue_map, torso.cavity.radii)
         self.lumps = tiled(periodic_noise(rng, (64, 48, 60), 5.0), torso.grid.shape)
         x, y, _ = self.tissue_map.coordinates()
         x, y = x / float(torso.scale[0]), y / float(torso.scale[1])
         lower_left, steepness, crest = rng.uniform((6, 45, -25), (22, 62, -8)).tolist()
+        steepness *= departures.steeper_dome
         right = steepness * (((x + 52) / 78) ** 2 + ((y - crest) / 92) ** 2) ** 1.2
         left = lower_left + steepness * (((x - 56) / 76) ** 2 + ((y - crest - 8) / 90) ** 2) ** 1.2
         self._diaphragm = -blend_min(right, left, 30.0)
@@ -111,7 +126,8 @@ class _Organs:
     def paint_kidneys_and_spleen(self) -> None:
         spleen, box = self._blob((90, 42, -66), (30, 54, 54), (0, -12, 35))
         self.tissue_map.paint(Tissue.SPLEEN, blend_max(spleen, self.outside[box] + 2, 6.0), box)
-        for side, level in ((-1, -160), (1, -140)):
+        higher_mm = self._departures.higher_kidneys_mm
+        for side, level in ((-1, higher_mm - 160), (1, higher_mm - 140)):
             self.tissue_map.paint(Tissue.MUSCLE, *self._blob((side * 36, 46, -205), (16, 18, 85)))
             kidney, box = self._blob((side * 68, 40, level), (27, 22, 52), (-12, -side * 12, side * 25))
             x, y, z = self.tissue_map.coordinates(box)
@@ -133,6 +149,8 @@ class _Organs:
             for along, size in zip(self.tissue_map.coordinates(box), self.torso.scale.tolist(), strict=True)
         )
         lowest, tip = self.rng.uniform((-118, 50), (-100, 80)).tolist()
+        lowest -= self._departures.longer_liver_mm
+        ends = round(170 * self._departures.liver_vessels)
         underside = 0.8 * (lowest + 0.5 * x + 38 * smoothstep(y, -70, 25) - 12 - z)
         behind = (y - 95 + 92 * smoothstep(x, -52, -8) + 0.55 * np.maximum(x, 0)) * 0.6
         liver = blend_max(blend_max(underside, behind, 25.0), x - tip, 25.0) + 1.5 * self.lumps[box]
@@ -141,7 +159,7 @@ class _Organs:
         self.tissue_map.paint(Tissue.LIVER, liver, box)
         self.tissue_map.paint(Tissue.FLUID, *self._blob((-48, -42, -138), (13, 26, 13), (30, 0, -15)))
         forks = [
-            self._paint_tree(Tissue.LIVER_VESSEL, liver, box, self._place(root), 6.4, 170)
+            self._paint_tree(Tissue.LIVER_VESSEL, liver, box, self._place(root), 6.4, ends)
             for root in ((-22, -8, -92), (-26, 8, -26))
         ]
         return np.concatenate(forks)

@@ -23,6 +23,7 @@ class Phantom(Patient):
     ``contrast`` is ``mri`` (balanced), ``t1``, ``ct`` or ``ultrasound``, and ``tumour_site`` is ``liver`` or
     ``lung``. ``amplitude_mm`` is the dome's descent in a normal breath; the seed chooses 13 to 19 mm otherwise.
     ``intensity_seed`` draws each tissue's brightness at random, for training. Volumes have ``spacing_mm`` voxels.
+    An ``atypical`` one has a liver, a dome and kidneys from a wider range, and in MRI its fat may be suppressed.
     """
 
     def __init__(
@@ -34,14 +35,16 @@ class Phantom(Patient):
         amplitude_mm: float | None = None,
         intensity_seed: int | None = None,
         spacing_mm: float = 3.0,
+        atypical: bool = False,
     ) -> None:
         for kind, choice, known in (("contrast", contrast, MODALITIES), ("tumour site", tumour_site, TUMOUR_SITES)):
             if choice not in known:
                 raise InputError(f"There is no {kind} called '{choice}'.", f"choose from {', '.join(known)}")
         self.seed, self.contrast = seed, contrast
-        self._anatomy = anatomy = build_anatomy(seed, tumour_site)
+        self._anatomy = anatomy = build_anatomy(seed, tumour_site, atypical)
         tissue_map, torso = anatomy.tissue_map, anatomy.torso
-        values, texture = appearance(contrast, intensity_seed)
+        fat = min(np.random.default_rng([seed, 5]).uniform(0.1, 1.3), 1.0) if atypical else 1.0
+        values, texture = appearance(contrast, intensity_seed, fat)
         data = tissue_map.render(values) + texture[tissue_map.top] * tiled(anatomy.texture, tissue_map.grid.shape)
         if contrast == "ultrasound":
             data = ultrasound.with_interfaces(data, tissue_map)

@@ -69,10 +69,15 @@ _TABLE = {
 }
 
 
-def appearance(contrast: str, intensity_seed: int | None = None) -> tuple[np.ndarray, np.ndarray]:
-    """Each tissue's mean value and the size of its texture. With ``intensity_seed`` both are drawn at random."""
+def appearance(contrast: str, intensity_seed: int | None = None, fat: float = 1.0) -> tuple[np.ndarray, np.ndarray]:
+    """Each tissue's mean value and the size of its texture. With ``intensity_seed`` both are drawn at random.
+
+    ``fat`` is the share of its signal that an MRI sequence leaves to fat.
+    """
     table = np.array([_TABLE[tissue] for tissue in Tissue], np.float32)
     values = table[:, list(MODALITIES).index(contrast)]
+    if MODALITIES[contrast] == "MR":
+        values[[Tissue.FAT, Tissue.MARROW]] *= fat
     texture = table[:, 5] if contrast == "ct" else values * table[:, 4]
     if intensity_seed is not None:
         change, roughness = np.random.default_rng([intensity_seed, 3]).normal(size=(2, len(table))).astype(np.float32)

@@ -67,13 +67,10 @@ class BeforeAfter:
 
     @property
     def description(self) -> str:
-        _unmoved, before, after = self.distances_mm.mean(axis=1)
         ahead = _(", {horizon_ms:g} ms ahead").format(horizon_ms=self._horizon_ms) if self._horizon_ms else ""
-        return _(
-            "The views show both synthetic predictions, uncorrected{ahead}, on {count} frames. In that plane "
-            "they are {before:.2f} and {after:.2f} mm from the default method's motion. A perfect difference is "
-            "flat grey."
-        ).format(ahead=ahead, count=len(self.frames), before=before, after=after)
+        return _("{count} frames{ahead}. A perfect difference is flat grey.").format(
+            ahead=ahead, count=len(self.frames)
+        )
 
     def _field(self, result: TrackedMotion, frame: int) -> BackwardField:
         return result.model.field(result.state(frame - self._lead, self._horizon_ms))

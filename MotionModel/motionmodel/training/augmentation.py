@@ -19,6 +19,10 @@ Variety = Literal["population", "patient", "none"]
 """How far samples differ from their subject: as other people would, as the subject would on another day, or not."""
 
 _PERIOD_S = (2.8, 6.0)
+_FIELD_PIXELS = 36
+_SETUP_MM = 0.7
+_WAVES = 6
+_LEVER_MM = 100.0
 _SMALLEST_VIEW_MM = np.array([80.0, 170.0, 170.0])
 
 
@@ -87,8 +91,13 @@ class VariedBreathing:
             self._mixing[:2, 2] = rng.normal(0, (0.05, 0.1))
             self._mixing *= rng.uniform(0.35, 1.9) * (-0.6 if rng.random() < 0.06 else 1)
         elif variety == "patient":
-            self._mixing *= rng.uniform(0.6, 1.4)
+            self._mixing *= rng.uniform(0.5, 1.6)
         self._offset = rng.normal(0, (0.3, 0.3, 0.7)) * (variety == "population")
+        self._setup = rng.normal(0, _SETUP_MM, 3) if variety == "patient" else np.zeros(3)
+        if prior := subject.prior:
+            coefficients = prior.deviations * rng.standard_normal(len(prior.modes), np.float32)
+            self._fields = self._fields.clone()
+            self._fields[:, :3] += torch.tensordot(torch.from_numpy(coefficients), torch.from_numpy(prior.modes), 1)
 
     def _neighbours(self, time_s: float) -> tuple[int, int, float]:
         now, clock, times = self._start + (0 if self._held else time_s), self._clock, self._subject.times
@@ -108,12 +117,20 @@ class VariedBreathing:
     def field(self, points: Tensor, time_s: float) -> tuple[Tensor, Tensor]:
         """The backward displacement (..., 3) at ``points`` (..., 3), and their weight (1, ...)."""
         values = self._stored(points, *self._neighbours(time_s))
-        return values[:3].movedim(0, -1) @ points.new_tensor(self._mixing.T), values[3:]
+        return values[:3].movedim(0, -1) @ points.new_tensor(self._mixing.T) + points.new_tensor(self._setup), values[
+            3:
+        ]
 
     def deepest(self, points: Tensor) -> Tensor:
         """The displacement at ``points`` (n, 3) in the deepest breath."""
         values = self._stored(points, self._subject.deepest, self._subject.deepest, 0.0)
         return values[:3].T @ points.new_tensor(self._mixing.T)
+
+    def frame(self, pixels: Tensor, time_s: float, through: np.ndarray) -> Tensor:
+        """The image (1, j, i) at ``pixels`` (j, i, 3), averaged over a slice as thick as the vector ``through``."""
+        field = _resized(self.field(_resized(pixels, _FIELD_PIXELS), time_s)[0], len(pixels))
+        layers = pixels + pixels.new_tensor(np.outer((-0.29, 0.29), through))[:, None, None]  # Gauss's two points.
+        return self.image(layers, time_s, field).mean(1)
 
     def image(self, points: Tensor, time_s: float, field: Tensor | None = None) -> Tensor:
         """The image (1, ...) at ``points``: the nearest real one, moved by what its own field lacks of ``field``."""
@@ -125,6 +142,30 @@ class VariedBreathing:
             number = imaged.index(nearest)
             field = field - self._stored(points, nearest, nearest, 0.0)[:3].movedim(0, -1)
         return self._subject.image(number).at(points + field + points.new_tensor(self._offset))
+
+
+class ReshapedBreathing(VariedBreathing):
+    """Breathing of another pattern: the organs also slant, turn and bend, in proportion to their descent.
+
+    Real livers move forwards by a third of their descent or more, and may turn by several degrees in a
+    breath. The body wall does not descend, so it keeps still and the organs slide along it.
+    """
+
+    def __init__(self, subject: CachedSubject, rng: Generator, span_s: tuple[float, float], about: np.ndarray) -> None:
+        super().__init__(subject, rng, span_s)
+        self._mixing[1, 1] *= rng.uniform(0.4, 2.0)
+        size = rng.uniform(0.3, 1.5)
+        turn = np.cross(rng.normal(0, 0.25 * size, 3), np.eye(3)) + rng.normal(0, 0.05 * size, (3, 3))
+        self._slant = rng.normal((0, 0.04, 0), (0.08, 0.12, 0))
+        self._turn, self._about = turn, about + rng.normal(0, 20, 3)
+        self._waves, self._phases = rng.normal(0, 1 / 50, (3, _WAVES)), rng.uniform(0, 2 * np.pi, _WAVES)
+        self._bends = rng.normal(0, 0.035 * size, (_WAVES, 3))
+
+    def field(self, points: Tensor, time_s: float) -> tuple[Tensor, Tensor]:
+        (field, weights), new = super().field(points, time_s), points.new_tensor
+        turned = ((points - new(self._about)) / _LEVER_MM).tanh() @ new(self._turn)
+        bent = (points @ new(self._waves) + new(self._phases)).sin() @ new(self._bends)
+        return field + field[..., 2:] * (new(self._slant) + turned + bent), weights
 
 
 def noise(like: Tensor, rng: Generator) -> Tensor:

@@ -18,13 +18,19 @@ from motionmodel.modelling.fitting import find_exhale
 from motionmodel.phantom import Breath, Phantom, cycle
 from motionmodel.progress import Progress, part_of, silent
 from motionmodel.registration import register_phases
-from motionmodel.training.subjects import CachedSubject, is_cached, open_subject, store_cine, store_volumes
+from motionmodel.training.subjects import (
+    FIELD_SPACING_MM,
+    CachedSubject,
+    is_cached,
+    open_subject,
+    store_cine,
+    store_volumes,
+)
 
 FIRST_PHANTOM = 1000
 """Training phantoms have seeds from here on, so those of tests, lessons and demonstrations are unseen."""
 
 _CACHE_VERSION = 1
-_FIELD_SPACING_MM = 7.0
 _PHANTOM_PHASES = 8
 _CONTRASTS = ("mri", "t1", "mri", "ct", "mri", "t1")
 _VOLUMES_AT_ONCE = 10
@@ -34,9 +40,9 @@ _WANTED = {"volumes": "a 4D image", "cine": "a cine"}
 _FOUND = _WANTED | {"volume": "one volume", "multislice": "unsorted slices"}
 
 
-def phantom_subject(number: int, contrast: str, cache: Path) -> CachedSubject:
+def phantom_subject(number: int, contrast: str, cache: Path, atypical: bool = False) -> CachedSubject:
     """Training phantom ``number``, with its true motion. Two in three have random brightness for each tissue."""
-    folder = cache / f"phantom-{_CACHE_VERSION}-{contrast}-{number}"
+    folder = cache / f"phantom-{_CACHE_VERSION}-{contrast}-{number}{'-atypical' * atypical}"
     if is_cached(folder):
         return open_subject(folder)
     seed, ultrasound = FIRST_PHANTOM + number, contrast == "ultrasound"
@@ -45,25 +51,28 @@ def phantom_subject(number: int, contrast: str, cache: Path) -> CachedSubject:
         seed,
         _CONTRASTS[number % len(_CONTRASTS)] if contrast == "mixed" else contrast,
         intensity_seed=seed if rng.random() < 2 / 3 else None,
+        atypical=atypical,
     )
     grid = Grid.centred((84,) * 3, 3.0, phantom.tumour.centroid) if ultrasound else phantom.grid
-    chest, coarse = rng.uniform(-0.8, 0.8), grid.with_spacing(_FIELD_SPACING_MM)
+    chest, coarse = rng.uniform(-0.8, 0.8), grid.with_spacing(FIELD_SPACING_MM)
     breaths = [Breath(breath.depth, breath.hysteresis, 0.0, chest) for breath in cycle(_PHANTOM_PHASES)]
     fields = (phantom.backward_field(breath, coarse) for breath in breaths)
     exhale = {_PHANTOM_PHASES // 2: phantom.image(grid, noise=0.0 if ultrasound else 0.01, seed=seed)}
     return store_volumes(folder, exhale, fields, len(breaths), ultrasound=ultrasound)
 
 
-def phantom_subjects(count: int, contrast: str, cache: Path, progress: Progress = silent) -> list[CachedSubject]:
+def phantom_subjects(
+    count: int, contrast: str, cache: Path, progress: Progress = silent, atypical: bool = False
+) -> list[CachedSubject]:
     subjects = []
     for number in range(count):
         progress("Simulating subjects", number / count)
-        subjects.append(phantom_subject(number, contrast, cache))
+        subjects.append(phantom_subject(number, contrast, cache, atypical))
     return subjects
 
 
 def _registered(series: Series, exhale: int, device: str | None, progress: Progress) -> Iterator[BackwardField]:
-    reference, grid = series.images[exhale], series.images[exhale].grid.with_spacing(_FIELD_SPACING_MM)
+    reference, grid = series.images[exhale], series.images[exhale].grid.with_spacing(FIELD_SPACING_MM)
     for first in range(0, len(series), _VOLUMES_AT_ONCE):
         numbers = range(first, min(first + _VOLUMES_AT_ONCE, len(series)))
         others = [series.images[number] for number in numbers if number != exhale]

@@ -121,6 +121,7 @@ class Trainer:
         folder: For the checkpoint and the curves. A checkpoint of the same ``run`` that is there is resumed.
         fine_tuning: Run only the last stage, keep the normalisation's statistics, and end with the last weights, so
             that the held-out samples have no say in the result.
+        frozen: Submodules that do not learn, whatever the stage says.
     """
 
     network: Network
@@ -132,6 +133,7 @@ class Trainer:
     progress: Progress = silent
     on_point: OnPoint = unheard
     fine_tuning: bool = False
+    frozen: tuple[str, ...] = ()
 
     def train(self) -> list[Point]:
         """Returns the curves. Raises ``KeyboardInterrupt``, after saving, when asked to stop."""
@@ -167,6 +169,7 @@ class Trainer:
         network = self.network.train()
         for name, module in network.named_children():
             learns = name in stage.trains if stage.trains else name not in network.pretrained
+            learns = learns and name not in self.frozen
             module.train(learns).requires_grad_(learns)
         for module in network.modules():
             if self.fine_tuning and isinstance(module, BatchNorm):

@@ -53,6 +53,7 @@ class TrainingRecipe:
     reuse: int = 3
     phantoms: int = 30
     contrast: str = "mixed"
+    atypical: bool = False
     precision: str = "auto"
     workers: int = -1
     network: dict[str, Any] = field(default_factory=dict)
@@ -69,7 +70,7 @@ def recipe_for(method: str, settings: Mapping[str, Any] | None = None, where: st
     settings |= {name: settings[name].strip().lower() for name in _CHOICES if isinstance(settings.get(name), str)}
     usual = replace(TrainingRecipe(), **own)
     if settings.get("size") == "paper":
-        usual = replace(_PAPER, contrast=usual.contrast)
+        usual = replace(_PAPER, contrast=usual.contrast, atypical=usual.atypical)
     recipe = changed(usual, settings, where)
     for name, choices in _CHOICES.items():
         if getattr(recipe, name) not in choices:

@@ -10,12 +10,21 @@ from torch import Tensor
 
 from motionmodel.imaging import Grid, apply_affine
 from motionmodel.networks.base import Batch
-from motionmodel.networks.inputs import IN_CONE, box_coordinates, plane_inputs, points_of, rigid_inputs, working_box
+from motionmodel.networks.inputs import (
+    IN_CONE,
+    box_coordinates,
+    plane_inputs,
+    points_of,
+    rigid_inputs,
+    slab_inputs,
+    working_box,
+)
 from motionmodel.networks.losses import local_mean
 from motionmodel.networks.motion import MotionConfig
 from motionmodel.networks.unet import RegistrationConfig
 from motionmodel.tracking.rigid_breath import best_rigid
 from motionmodel.training.augmentation import (
+    ReshapedBreathing,
     VariedBreathing,
     Variety,
     noise,
@@ -28,6 +37,7 @@ from motionmodel.training.augmentation import (
 from motionmodel.training.subjects import CachedSubject
 
 _TARGETS = 4
+_THICKEST_MM = 9.0
 
 
 def in_box_axes(fields: Tensor, box: Grid, zoom: float = 1.0) -> Tensor:
@@ -42,10 +52,15 @@ def motion_sample(
     box, focus = random_box(subject, config.grid, rng)
     zoom = rng.uniform(0.87, 1.15) if variety == "population" else 1.0
     if variety != "population":
-        box = working_box(subject.bounds, config.grid, focus)
+        box = working_box(subject.bounds, config.grid, subject.moving.mean(axis=0))
     plane = random_plane(box, focus, config.pixels, config.pixel_mm / zoom, rng)
     step_s, points, pixels = config.step_ms / 1000, points_of(box), points_of(plane)[0]
-    breathing = VariedBreathing(subject, rng, (step_s * (1 - config.frames), step_s * (config.horizons - 1)), variety)
+    span_s = (step_s * (1 - config.frames), step_s * (config.horizons - 1))
+    breathing = (
+        ReshapedBreathing(subject, rng, span_s, focus)
+        if variety == "population"
+        else VariedBreathing(subject, rng, span_s, variety)
+    )
 
     chances = np.array([config.horizons, *[1] * (config.horizons - 1)]) / (2 * config.horizons - 1)
     horizons = np.sort(rng.choice(config.horizons, config.decoded, replace=False, p=chances))
@@ -53,20 +68,20 @@ def motion_sample(
     fields, weights = zip(*(breathing.field(points, step_s * horizon) for horizon in horizons), strict=True)
     steps = np.arange(1 - config.frames, 1 + config.future_frames)
     times_s = step_s * (steps + rng.normal(0, 0.1, len(steps)) * (steps < 0))
-    frames = torch.cat([breathing.image(pixels, time_s) for time_s in times_s])
+    through = plane.normal * rng.uniform(0, _THICKEST_MM)
+    frames = torch.cat([breathing.frame(pixels, time_s, through) for time_s in times_s])
 
     reference = subject.image()
-    sample, volumes = plane_inputs(box, plane, reference), [reference.at(points)]
+    sample = slab_inputs(box, plane, reference, zoom) if config.frame_skip else plane_inputs(box, plane, reference)
+    volumes = [reference.at(points)]
     if config.similarity_weight:
         volumes += [breathing.image(points, step_s * h, field) for h, field in zip(horizons, fields, strict=True)]
     seen = torch.cat(volumes)
     if variety != "none":
         gamma = random_gamma(rng)
         seen, frames = rescanned(seen, rng, gamma), rescanned(frames, rng, gamma, other_contrast=rng.random() < 0.15)
-        sample |= {
-            "slice": rescanned(sample["slice"], rng, gamma),
-            "valid": sample["valid"] * random_view(config.pixels, rng),
-        }
+        sample |= {name: rescanned(sample[name], rng, gamma) for name in ("slice", "slab") if name in sample}
+        sample["valid"] *= random_view(config.pixels, rng)
     targets = subject.moving[rng.integers(len(subject.moving), size=_TARGETS)]
     return sample | {
         "reference": seen[:1],
@@ -117,13 +132,15 @@ def _rigid_start(
     return np.eye(4) + ends[0] / (sum(ends) + 1e-12) * (backward - np.eye(4))
 
 
-def ultrasound_sample(subject: CachedSubject, config: MotionConfig, rng: Generator) -> Batch:
+def ultrasound_sample(
+    subject: CachedSubject, config: MotionConfig, rng: Generator, variety: Variety = "population"
+) -> Batch:
     """One frame in its cone, the reference after the rigid start, and the field that the start leaves."""
     focus = subject.moving[rng.integers(len(subject.moving))]
-    bounds = subject.bounds + np.abs(rng.normal(0, 12, (2, 3))) * ((1,), (-1,))
+    bounds = subject.bounds + np.abs(rng.normal(0, 12, (2, 3))) * ((1,), (-1,)) * (variety == "population")
     box, reference = working_box(bounds, config.grid, focus), subject.image()
     plane = random_plane(box, focus, config.pixels, config.pixel_mm, rng)
-    points, pixels, breathing = points_of(box), points_of(plane)[0], VariedBreathing(subject, rng, (0.0, 0.0))
+    points, pixels, breathing = points_of(box), points_of(plane)[0], VariedBreathing(subject, rng, (0, 0), variety)
     cone, frame = reference.at(pixels) > IN_CONE / 2, breathing.image(pixels, 0.0)
     # Tissue from beyond the cone was never imaged. Noise in its place keeps the moved edge from giving the answer away.
     frame = torch.where(frame > IN_CONE / 2, frame, frame[cone].nanmean().nan_to_num() + 0.05 * noise(frame, rng))

@@ -17,6 +17,8 @@ from motionmodel.imaging.body import body_mask
 from motionmodel.io.atomic import atomic_folder
 from motionmodel.networks.inputs import TensorImage, body_bounds, brightness_range, prepared, volume_grid
 
+FIELD_SPACING_MM = 7.0
+
 _DESCRIPTION = "subject.json"
 _MOVING_POINTS = 200
 _WEIGHT_OF_AIR = 0.03
@@ -26,6 +28,14 @@ _WEIGHT_OF_AIR = 0.03
 def _mapped(path: Path) -> np.ndarray:
     """Files stay mapped, since mapping a page again costs more than the sample that reads it."""
     return np.load(path, mmap_mode="c")
+
+
+@dataclass(frozen=True, eq=False)
+class PriorModes:
+    """Backward fields (rank, 3, k, j, i), and the standard ``deviations`` (times, rank) of their coefficients."""
+
+    modes: np.ndarray
+    deviations: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +51,7 @@ class CachedSubject:
         moving: (n, 3) LPS points of the organs that move most.
         patient: A fingerprint of the patient's ID, if it is known.
         present: If not empty, the only phases that a sample may take as the present.
+        prior: How breaths depart from ``fields``, for a subject that is made of a patient model.
     """
 
     folder: Path
@@ -54,6 +65,7 @@ class CachedSubject:
     modality: str | None
     patient: str | None
     present: tuple[int, ...] = ()
+    prior: PriorModes | None = None
 
     @property
     def images(self) -> np.ndarray:

@@ -39,6 +39,7 @@ class EvaluateRequest:
     cache: Path | None = None
     overrides: Overrides = NO_OVERRIDES
     device: str | None = None
+    overwrite: bool = False
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,8 @@ def evaluate(request: EvaluateRequest, progress: Progress = silent) -> EvaluateR
     usual, model_from = jobs.Phantoms(), request.model_from and request.model_from.lower()
     contrast = (request.contrast or usual.contrast).lower()
     horizons = request.horizons_ms or running.ScoringProtocol.horizons_ms
-    with atomic_folder(request.out, (*request.subjects, request.recipe, *request.weights.values()), _FILES) as folder:
+    inputs = (*request.subjects, request.recipe, *request.weights.values())
+    with atomic_folder(request.out, inputs, _FILES, request.overwrite) as folder:
         found = jobs.evaluate(
             request.subjects or jobs.Phantoms(request.phantoms or usual.count, request.seed or 0, contrast),
             request.methods,

@@ -5,10 +5,11 @@ import shutil
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from motionmodel.errors import InputError, omit
+from motionmodel.errors import InputError, give, omit
 from motionmodel.io.atomic import atomic_folder
 from motionmodel.io.images import NO_OVERRIDES, Overrides, read_series, require_geometry
 from motionmodel.io.models import read_model
+from motionmodel.io.provenance import Manifest, file_kind
 from motionmodel.modelling.placement import read_placement
 from motionmodel.networks.catalogue import NETWORKS, WEIGHTS_FILE, weights_file
 from motionmodel.progress import Progress, silent
@@ -18,6 +19,8 @@ from motionmodel.training.curves import CURVES_FILE, OnPoint, unheard, write_cur
 from motionmodel.training.recipe import read_recipe, recipe_for
 
 SUMMARY_FILE = "summary.json"
+
+_ADVICE = ("verdict", "recommended", "recommended_weights", "recommended_method")
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,7 @@ class TrainRequest:
     cache: Path | None = None
     overrides: Overrides = NO_OVERRIDES
     device: str | None = None
+    overwrite: bool = False
 
 
 @dataclass(frozen=True)
@@ -59,20 +63,31 @@ def train(request: TrainRequest, progress: Progress = silent, notify: OnPoint = 
     if method == "shipped":
         if given := [name for name in ("subjects", "recipe", "steps", "seed") if vars(request)[name] not in (None, ())]:
             raise InputError("The shipped weights have their own phantoms, recipes, steps and seeds.", omit(given[-1]))
-        for name, entry in NETWORKS.items():
-            if entry.shipped:
-                recipe = recipe_for(name, {"start": str(out / entry.parent)} if entry.parent else {})
-                network = jobs.train(name, out / name, (), recipe, cache, NO_OVERRIDES, device, progress, notify)
-                save(network, out / f"{name}.safetensors")
+        shipped = {name: entry for name, entry in NETWORKS.items() if entry.shipped}
+        for name in shipped if not request.overwrite else ():
+            Manifest(out.resolve()).check_file(f"{name}.safetensors", "train")
+        for name, entry in shipped.items():
+            recipe = recipe_for(name, {"start": str(out / entry.parent)} if entry.parent else {})
+            network = jobs.train(
+                name, out / name, (), recipe, cache, NO_OVERRIDES, device, progress, notify, request.overwrite
+            )
+            save(network, out / f"{name}.safetensors")
         return TrainResult(out)
     recipe = read_recipe(method, request.recipe, steps=request.steps, seed=request.seed)
-    network = jobs.train(method, out, request.subjects, recipe, cache, request.overrides, device, progress, notify)
+    network = jobs.train(
+        method, out, request.subjects, recipe, cache, request.overrides, device, progress, notify, request.overwrite
+    )
     return TrainResult(out / WEIGHTS_FILE, network.record["error_mm"], network.record["unmoved_mm"])
 
 
 @dataclass(frozen=True)
 class PersonaliseRequest:
-    """``image`` is a 4D image, or a cine with its ``model``. ``method`` is by default that of ``weights``, or cvae."""
+    """``image`` is a patient model, a 4D image, or a cine with its ``model``.
+
+    Attributes:
+        method: By default that of ``weights``, or cvae.
+        check_on: A cine of the patient, on which to judge what a model taught. ``setup`` is that of either cine.
+    """
 
     image: Path
     out: Path
@@ -83,6 +98,13 @@ class PersonaliseRequest:
     steps: int | None = None
     overrides: Overrides = NO_OVERRIDES
     device: str | None = None
+    check_on: Path | None = None
+    overwrite: bool = False
+
+
+def _is_model(path: Path) -> bool:
+    """A model may have any suffix, so it is known by its content."""
+    return file_kind(path) == "fit"
 
 
 def personalise(
@@ -95,17 +117,33 @@ def personalise(
     method, weights = request.method and request.method.lower(), request.weights
     original = weights_file(method or "cvae", weights)
     names = (WEIGHTS_FILE, ORIGINAL_FILE, CURVES_FILE, SUMMARY_FILE)
-    with atomic_folder(request.out, (request.image, original, request.model, request.setup), names) as folder:
+    inputs, is_model = (
+        (request.image, original, request.model, request.setup, request.check_on),
+        _is_model(request.image),
+    )
+    if is_model and request.model:
+        raise InputError(f"{request.image} is a model already.", omit("model"))
+    if request.setup and is_model and not request.check_on:
+        raise InputError("A set-up places a cine, and there is none.", give("check_on", "one"), omit("setup"))
+    with atomic_folder(request.out, inputs, names, request.overwrite) as folder:
         device = devices.network_device(request.device)
         network = base.load_method(method, weights, device) if method else base.load(original, device)
-        model = read_model(request.model) if request.model else None
-        series = read_series(request.image, request.overrides, progress)
-        require_geometry(series, need_orientation=model is not None)
-        setup = read_placement(model, request.setup, series.source, request.device, progress)
-        result, curves = personalising.personalise(network, series, model, setup, request.steps, progress, notify)
+        model = read_model(path) if (path := request.image if is_model else request.model) else None
+        series, check_on = (
+            read_series(path, request.overrides, progress) if path else None
+            for path in (None if is_model else request.image, request.check_on)
+        )
+        setup = None
+        for images in (series, check_on):
+            if images is not None:
+                require_geometry(images, need_orientation=model is not None)
+                setup = read_placement(model, request.setup, images.source, request.device, progress)
+        result, curves = personalising.personalise(
+            network, series, model, setup, request.steps, progress, notify, check_on
+        )
         base.save(network, folder / WEIGHTS_FILE)
         shutil.copyfile(original, folder / ORIGINAL_FILE)
         write_curves(folder / CURVES_FILE, curves)
-        advice = {"recommended": result.recommended, "recommended_weights": result.recommended_weights}
+        advice = {name: getattr(result, name) for name in _ADVICE}
         (folder / SUMMARY_FILE).write_text(json.dumps(asdict(result) | advice, indent=2) + "\n", encoding="utf-8")
     return result

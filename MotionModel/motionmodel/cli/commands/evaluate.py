@@ -53,6 +53,7 @@ def command(
     spacing: options.Spacing = None,
     interval: options.Interval = None,
     device: options.Device = None,
+    overwrite: options.Overwrite = False,
 ) -> None:
     """Score methods side by side on your subjects or on phantoms, or repeat one of the papers' studies."""
     from motionmodel.evaluation.summary import summary_lines
@@ -79,6 +80,7 @@ def command(
         cache=cache,
         overrides=options.overrides(spacing, interval),
         device=device,
+        overwrite=overwrite,
     )
     with progress_display() as progress:
         found = evaluate(request, progress)

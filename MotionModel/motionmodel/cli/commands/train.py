@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from motionmodel.cli.options import Device, Interval, Spacing, option, overrides
+from motionmodel.cli.options import Device, Interval, Overwrite, Spacing, option, overrides
 from motionmodel.cli.reporting import progress_display, say
 
 if TYPE_CHECKING:
@@ -37,12 +37,13 @@ def command(
     spacing: Spacing = None,
     interval: Interval = None,
     device: Device = None,
+    overwrite: Overwrite = False,
 ) -> None:
     """Train a network on your own subjects, or on simulated ones. Repeat the command to resume."""
     from motionmodel.workflows.training import TrainRequest, train
 
     given = overrides(spacing, interval)
-    request = TrainRequest(out, tuple(subjects or ()), method, recipe, steps, seed, cache, given, device)
+    request = TrainRequest(out, tuple(subjects or ()), method, recipe, steps, seed, cache, given, device, overwrite)
     try:
         with progress_display() as progress:
             found = train(request, progress, report_point)

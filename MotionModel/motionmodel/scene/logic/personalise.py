@@ -21,7 +21,7 @@ from motionmodel.scene.logic.models import FittedModels
 from motionmodel.scene.logic.tasks import InThread, InWorker, OnEvent, Task, in_worker, unheard
 from motionmodel.scene.logic.track import read_tracked
 from motionmodel.scene.nodes.images import read_series
-from motionmodel.training.comparison import PersonaliseResult
+from motionmodel.training.comparison import LEAST_FRAMES, LEAST_VOLUMES, PersonaliseResult
 from motionmodel.translation import tr as _
 
 _HELD_OUT_SHARE = 0.3
@@ -44,14 +44,21 @@ def personalising(
     on_result: Callable[[PersonaliseResult], None],
     on_event: OnEvent = unheard,
 ) -> Task:
-    """Learn from the cine, or else from the 4D image. Returns the ``BeforeAfter``, against the default method."""
+    """Learn from the cine, or else from the 3D images. Returns the ``BeforeAfter``, if there are frames to show.
+
+    What the 3D images' model teaches is judged on the cine. With no cine, a 4D image holds out some of its phases.
+    """
     settings = session.current().settings
-    cut = cine_through(read_series(settings.image)) if settings.cine is None and settings.image else None
+    image = read_series(settings.image) if settings.cine is None and settings.image else None
+    cut = None if image is None else cine_through(image)
+    on_phases = image is not None and len(image) >= LEAST_VOLUMES
     snapshot = take_snapshot(settings, cut)
     if METHODS[start.method].model == "none":
         snapshot = replace(snapshot, volumes=[], model=None, setup=None)
-    if not (on_cine or snapshot.volumes):
-        raise InputError(_("There is no 4D image for this network to learn from."), _("learn from the cine"))
+    if on_cine and cut is not None:
+        raise InputError(_("There is no cine to learn from."), _("learn from the 3D image"))
+    if not (on_cine or snapshot.volumes or snapshot.model):
+        raise InputError(_("There is no 3D image for this network to learn from."), _("learn from the cine"))
     with job_files() as files:
         file = yield InThread(
             _("Writing the images"), lambda _: models.write(files, snapshot.volumes, snapshot.model, device)
@@ -60,11 +67,21 @@ def personalising(
         yield from models.fit(file)
 
         def prepare() -> tuple[Any, Any]:
-            image = files.write(snapshot.cine if on_cine else snapshot.volumes[0])
-            request = workflows.PersonaliseRequest(image, target, weights=start.weights, steps=steps, device=device)
-            return workflows.personalise, replace(request, model=file.path, setup=setup) if on_cine else request
+            given: dict[str, Any] = {"image": file.path}
+            if on_cine:
+                given = {"image": files.write(snapshot.cine), "model": file.path, "setup": setup}
+            elif on_phases:
+                given = {"image": files.write(snapshot.volumes[0])}
+            elif cut is None and len(snapshot.cine) >= LEAST_FRAMES:
+                given |= {"check_on": files.write(snapshot.cine), "setup": setup}
+            request = workflows.PersonaliseRequest(
+                out=target, weights=start.weights, steps=steps, device=device, **given
+            )
+            return workflows.personalise, request
 
         on_result((yield from in_worker(_("Personalising"), prepare, on_event)))
+        if cut is not None and not on_phases:
+            return None
         cine = _later_part(snapshot.cine, on_cine)
         horizon_ms = 0 if file.path else _frames_ahead_ms(cine)
         path = yield InThread(_("Writing the images"), lambda _: files.write(cine))
