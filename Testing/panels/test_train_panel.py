@@ -94,6 +94,7 @@ def test_ticked_subjects_train_with_live_curves_and_a_stopped_training_resumes(
     assert not any(b"Doe" in file.read_bytes() for file in kept)
     tab.use_button.click()
     tracking = window.select_module("MotionTrack")
+    tracking.session.choose(cine=add_series(patient().cine, "cine"))
     tracking.turn_to("Method")
     window.settle()
     box = tracking.tabs["Method"]
