@@ -77,6 +77,7 @@ def test_another_patients_image_and_contours_stay_out_of_the_views(desktop, tmp_
     assert np.mean(desktop.picture("Acquired") != before) < 0.001
     desktop.select_module("Data")
     assert theirs.GetDisplayVisibility()
+    slicer.mrmlScene.RemoveNode(theirs)  # Closing the scene with it logs a missing subject hierarchy item.
 
 
 def test_a_layout_that_the_user_picks_is_their_own_until_they_ask_for_ours(desktop):
