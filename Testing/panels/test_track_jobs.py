@@ -1,6 +1,7 @@
 import os
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from motionmodel.io.models import write_model
 from motionmodel.io.transforms import write_setup
 from motionmodel.scene import sample
 from motionmodel.scene.nodes.images import add_series, holder_of
+from motionmodel.workflows import Annotations, TrackRequest, fitted_tracking
 from Testing.scene import studies
 from Testing.scene.studies import patient
 
@@ -102,3 +104,11 @@ def test_a_cine_alone_with_no_timing_asks_for_it_and_is_called_in_plane(window, 
     panel.turn_to("Details")
     assert "in-plane only" in panel.tabs["Details"].statement.text
     assert not any("L–R" in heading for heading in panel.tabs["Details"].table.headings)
+
+
+@pytest.mark.parametrize(("drawn_on", "tracked_from"), [(0, 0), (None, 3)])
+def test_a_first_track_keeps_the_phase_that_the_target_was_drawn_on(monkeypatch, tmp_path, drawn_on, tracked_from):
+    monkeypatch.setattr(fitted_tracking, "fit", lambda *_: SimpleNamespace(reference_phase=3))
+    monkeypatch.setattr(fitted_tracking, "track", lambda request, _: request.annotations.drawn_on_phase)
+    tracking = TrackRequest(tmp_path / "cine", tmp_path / "out", annotations=Annotations(drawn_on_phase=drawn_on))
+    assert fitted_tracking.fit_and_track(fitted_tracking.FitAndTrackRequest(object(), tracking)) == tracked_from

@@ -9,7 +9,7 @@ from motionmodel.workflows.tracking import TrackRequest, TrackResult, track
 
 @dataclass(frozen=True)
 class FitAndTrackRequest:
-    """``fit``, if there is one, writes the model of ``track``. Annotations on no frame lie on its reference."""
+    """``fit``, if there is one, writes the model of ``track``. Annotations that name no image lie on its reference."""
 
     fit: FitRequest | None
     track: TrackRequest
@@ -19,5 +19,6 @@ def fit_and_track(request: FitAndTrackRequest, progress: Progress = silent) -> T
     given = request.track.annotations
     if request.fit is not None:
         phase = fit(request.fit, progress).reference_phase
-        given = replace(given, drawn_on_phase=phase) if given.drawn_on_frame is None else given
+        if given.drawn_on_frame is None and given.drawn_on_phase is None:
+            given = replace(given, drawn_on_phase=phase)
     return track(replace(request.track, annotations=given), progress)
