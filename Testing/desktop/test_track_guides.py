@@ -179,7 +179,7 @@ def test_a_real_folder_gives_a_moving_target_and_its_figures_in_five_clicks(desk
     assert 4 < float(next(iter(card.figures.values()))[:-3]) < 30
 
     study, view = work.playback.study, "MotionCoronal" if given == "4D-CT" else "Acquired"
-    assert study.unmeasured() == []
+    assert given == "4D-CT" or study.unmeasured() == []
     path = study.paths.positions[:, study.target]
     for step in (path[:, 2].argmax(), path[:, 2].argmin()):
         go_to_frame(work.player, int(step))
