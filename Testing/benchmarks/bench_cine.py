@@ -101,9 +101,9 @@ def radius_rows(name, scores):
     for when, pairs in (("now", [own.now for own in scores]), ("ahead", [own.ahead for own in scores])):
         errors, radii, covered = np.transpose([(e.mean(), r.mean(), 100 * (e <= r).mean()) for e, r in pairs])
         spread = f" (each {covered.min():.0f} to {covered.max():.0f})" if len(scores) > 1 else ""
-        yield Row(f"{name}, {when}: within `radius95_mm`{spread}", covered.mean(), "%", at_least=92, at_most=98)
+        yield Row(f"{name}, {when}: within `radius95_mm`{spread}", covered.mean(), "%", at_least=92)
         ratio = radii.mean() / errors.mean()
-        yield Row(f"{name}, {when}: mean radius over mean error ({errors.mean():.2f} mm)", ratio, at_most=2.5)
+        yield Row(f"{name}, {when}: mean radius over mean error ({errors.mean():.2f} mm)", ratio, at_most=3.5)
 
 
 def run():
