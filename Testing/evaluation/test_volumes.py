@@ -79,7 +79,7 @@ def test_a_study_of_views_compares_each_with_the_first(monkeypatch):
     monkeypatch.setitem(
         studies._STUDIES, "shift", replace(study, views={n: study.views[n] for n in ("0 mm", "-10 mm")})
     )
-    found = evaluate(Phantoms(1), ["default"], "shift", protocol=NOW, reading=BRIEF)
+    found = evaluate(Phantoms(1), ["default"], "shift", protocol=NOW, reading=replace(BRIEF, duration_s=8))
     tracked, still = errors(found, "default"), errors(found, "no-motion")
     assert still["0 mm"] == still["-10 mm"]
     assert tracked["0 mm"] < tracked["-10 mm"] < still["0 mm"]
