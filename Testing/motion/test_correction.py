@@ -46,3 +46,14 @@ def test_a_correction_in_the_cines_plane_does_not_drag_the_rest_of_the_patient(t
     moved = np.linalg.norm(corrected(trial.result, [dragged]).trajectories().positions[frame] - before, axis=1)
     assert moved[nearest] == pytest.approx(6, abs=0.7)
     assert moved[np.linalg.norm(before - before[nearest], axis=1) > 35].max() < 0.5
+
+
+def test_a_correction_leaves_a_neighbour_that_the_image_measured():
+    tumour, frame = phantom().tumour, int(np.argmax([breath.depth for breath in BREATHS]))
+    beside = np.add(tumour.centroid, (0, 22, 0))
+    result = track(cine(), None, Landmarks(("beside",), beside[None]), [tumour], horizons_ms=[300])
+    before = result.trajectories()
+    after = corrected(result, [Correction(frame, beside, before.positions[frame, 0] + (0, 0, -6))]).trajectories()
+    assert before.status[frame, 1] == "measured"
+    np.testing.assert_allclose(after.positions[frame] - before.positions[frame], [(0, 0, -6), (0, 0, 0)], atol=0.7)
+    np.testing.assert_allclose(after.positions[frame, 1], before.positions[frame, 1], atol=0.05)

@@ -11,6 +11,7 @@ from scipy.spatial.distance import cdist
 from motionmodel.imaging import apply_affine
 from motionmodel.imaging.sampling import sample
 from motionmodel.motion.basis import lattice_axes
+from motionmodel.motion.local import MEASURED
 from motionmodel.motion.model import Prior
 from motionmodel.motion.provenance import HandCorrection
 from motionmodel.motion.result import TrackedMotion
@@ -82,8 +83,13 @@ class _ErrorCovariance:
         return shared + own * self._alike(points, places, np.array([_OWN_LENGTH_MM]), np.ones(1))
 
 
-def _with_modes(result: TrackedMotion, added: np.ndarray, depths: np.ndarray) -> TrackedMotion:
-    """``result`` with two more modes (k, j, i, 3, 2): one constant, and one times ``depths`` (frames, horizons)."""
+def _with_modes(
+    result: TrackedMotion, added: np.ndarray, depths: np.ndarray, corrected_points: np.ndarray
+) -> TrackedMotion:
+    """``result`` with two more modes (k, j, i, 3, 2): one constant, and one times ``depths`` (frames, horizons).
+
+    Targets move with the tissue, except where the image measured one that holds none of the ``corrected_points``.
+    """
     model, states = result.model, result.states
     basis, prior, rank = model.basis, model.prior, model.basis.rank
 
@@ -104,12 +110,15 @@ def _with_modes(result: TrackedMotion, added: np.ndarray, depths: np.ndarray) ->
     )
     coefficients, deviations = extended(states.coefficients, depths), extended(states.deviations, 0.0, 0.0)
     local = states.local
-    if local and len(local.layout.points):  # The targets that were measured move with the tissue.
+    if local and len(local.layout.points):
         positions, amounts = local.positions, np.stack([np.ones_like(depths), depths], axis=-1)
         for _ in range(_STEPS):
             moved = local.positions - np.einsum("fhtcm,fhm->fhtc", sample(added, basis.grid, positions), amounts)
             positions = (0.3 * positions + 0.7 * moved).astype(np.float32)
-        local = replace(local, positions=positions)
+        corrected_here = cdist(local.layout.points, corrected_points).min(axis=1) <= local.layout.reaches_mm
+        kept = (local.statuses == MEASURED) & ~corrected_here
+        kept = kept.reshape(len(result), -1, len(corrected_here), 1)
+        local = replace(local, positions=np.where(kept, local.positions, positions))
     states = replace(states, coefficients=coefficients, deviations=deviations, factors=factors, local=local)
     return replace(result, model=model, states=states)
 
@@ -152,4 +161,5 @@ def corrected(result: TrackedMotion, corrections: Sequence[Correction]) -> Track
         for c, mm in zip(corrections, np.linalg.norm(misses, axis=1), strict=True)
     )
     result = replace(result, model=replace(result.model, corrections=result.model.corrections + made))
-    return _with_modes(result, added.reshape(*basis.grid.shape, 3, 2), depths)
+    points = np.array([correction.reference_point for correction in corrections])
+    return _with_modes(result, added.reshape(*basis.grid.shape, 3, 2), depths, points)
