@@ -14,6 +14,8 @@ from motionmodel.motion.model import PatientModel
 _POINTS = 40_000
 _TELLING_SHARE = 0.1
 _NEARER = 0.75
+_NEARER_THE_AVERAGE = 0.9
+"""Averaging also removes noise, so the average of noisy phases can be a little nearer a clean phase than any is."""
 _AS_WIDE = 0.85
 """On the POPI 4D-CT, the phases that best mix into its average are spread as widely as all are. Those that mix into any
 one phase are at most half as wide, and into its mid-position image 0.7 as wide."""
@@ -37,7 +39,7 @@ def projection_kind(model: PatientModel, image: Volume, phases: Sequence[Volume]
     for name, made in (("MIP", stack.max(axis=0)), ("MinIP", stack.min(axis=0))):
         if np.abs(made - values).mean() < _NEARER * nearest:
             return name
-    if np.abs(stack.mean(axis=0) - values).mean() >= nearest:
+    if np.abs(stack.mean(axis=0) - values).mean() >= _NEARER_THE_AVERAGE * nearest:
         return None
     # Anything smooth is near the average. Only a blur over the whole breath needs every depth to explain it.
     mix, depths = scipy.optimize.nnls(stack.T.astype(float), values.astype(float))[0], model.prior.depth(model.phases)
