@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from motionmodel.imaging import Frame, Volume, figures
+from motionmodel.imaging import Frame, Landmarks, Volume, figures
 from motionmodel.imaging.figures import GREEN, GREY, ORANGE, RED, Chart, Curve, Picture, Showing, Strokes
 from motionmodel.lessons.lesson import Lesson, QuizAnswer, Slider, nearest
 from motionmodel.lessons.patient import MRI_WINDOW, close_up, free_breathing, scanner
+from motionmodel.motion import Targets
 from motionmodel.phantom import Patient
 from motionmodel.phantom.patient import CINE_NOISE
-from motionmodel.tracking.tracker import Tracker
 from motionmodel.translation import tr as _
 
 _TIMES_S = 0.4 * np.arange(21)
@@ -85,13 +85,13 @@ class FailureLesson(Lesson):
         for n in np.flatnonzero(_SPOILT).tolist():
             image = patients[n].image(room.plane, filmed[n], noise * CINE_NOISE, n)
             images[n] = replace(image, data=image.data * kept)
-        tracker = Tracker(room.estimator(), rois=[room.patient.tumour])
-        updates = [tracker.update(Frame(*each)) for each in zip(images, _TIMES_S.tolist(), strict=True)]
+        estimator = room.estimator()
+        states = [estimator.estimate(Frame(*each)) for each in zip(images, _TIMES_S.tolist(), strict=True)]
+        positions, radii, _statuses = Targets(estimator.model, Landmarks(), [room.patient.tumour]).locate(states)
         rest = room.patient.tumour.centroid
         truth = [patient.move(rest, breath) for patient, breath in zip(patients, self._breaths, strict=True)]
-        tracked = ((u.positions[0, 0], u.radii95_mm[0, 0], u.states[0].ok) for u in updates)
-        positions, radii, ok = map(np.array, zip(*tracked, strict=True))
-        return _Run(patients, images, positions, np.array(truth), radii, ok)
+        ok = np.array([state.ok for state in states])
+        return _Run(patients, images, positions[:, 0], np.array(truth), radii[:, 0], ok)
 
     def show(self, time_s: float, noise: float, lost_percent: float, slide_mm: float, delay_ms: float) -> Showing:
         run, now = self._run(noise, lost_percent, slide_mm, delay_ms), nearest(time_s, _TIMES_S)

@@ -3,15 +3,15 @@
 import numpy as np
 import slicer
 
-from motionmodel.imaging import Frame
+from motionmodel.imaging import Frame, Landmarks
 from motionmodel.lessons import LESSONS
 from motionmodel.lessons.patient import scanner
+from motionmodel.motion import Targets
 from motionmodel.panels.host import Host
 from motionmodel.panels.lessons.panel import LessonsPanel
 from motionmodel.phantom import INHALE
 from motionmodel.scene.display import views
 from motionmodel.scene.nodes.coordinates import array_of
-from motionmodel.tracking.tracker import Tracker
 
 _MOST_ERROR_MM = 1.5
 
@@ -30,7 +30,9 @@ def self_test(host: Host) -> None:
         panel.cleanup()
     room = scanner()
     patient = room.patient
-    update = Tracker(room.estimator(), rois=[patient.tumour]).update(Frame(patient.image(room.plane, INHALE), 0.0))
-    error = np.linalg.norm(update.positions[0, 0] - patient.move(patient.tumour.centroid, INHALE))
+    estimator = room.estimator()
+    state = estimator.estimate(Frame(patient.image(room.plane, INHALE), 0.0))
+    positions = Targets(estimator.model, Landmarks(), [patient.tumour]).locate([state])[0]
+    error = np.linalg.norm(positions[0, 0] - patient.move(patient.tumour.centroid, INHALE))
     if not error < _MOST_ERROR_MM:
         raise AssertionError(f"At inhale the tumour is tracked {error:.1f} mm from the truth.")
