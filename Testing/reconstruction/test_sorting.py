@@ -189,7 +189,7 @@ def uneven():
         (lambda: slid(even_breaths(frames=4)).series, "too few frames: position 0 has 4"),
         (lambda: slid(even_breaths(frames=12, period_frames=40), 0.1).series, "less than one breath"),
         (lambda: slid([*even_breaths(3), even_breaths()[3, :10]]).series, "less than one breath at position 3"),
-        (lambda: Series(slid(even_breaths(2)).series.images), "--interval"),
+        (lambda: Series(slid(even_breaths(2)).series.images), "`interval_s`"),
         (still, "No breathing shows"),
         (uneven, "position 2 differs from the others"),
     ],

@@ -18,6 +18,7 @@ import motionmodel.workflows.fitting
 import motionmodel.workflows.reconstructing
 import motionmodel.workflows.tracking  # noqa: F401
 from motionmodel.cli.main import main
+from motionmodel.matching import outlines, patches
 
 KILLED = 137
 CHANGES = {"os.rename", "os.remove", "os.rmdir", "os.chmod"}
@@ -69,6 +70,9 @@ def attempt(folder, command, fault, when):
 
 if __name__ == "__main__":
     folder, command = Path(sys.argv[1]), sys.argv[2:]
+    if "track" in command:
+        patches.load_loops()
+        outlines.load_loops()
     largest = max((folder / name).stat().st_size for name in visible(folder))
     for size in (600, largest // 2):
         attempt(folder, command, fill_disk_at, size)

@@ -74,7 +74,14 @@ def _after_the_readme(readme_folder, tmp_path, monkeypatch):
 
 
 def test_the_readme_leaves_a_model_a_result_and_a_report(readme_folder):
-    assert {path.name for path in readme_folder.iterdir()} == {"study", "model", "result", "images", "report.html"}
+    assert {path.name for path in readme_folder.iterdir()} == {
+        "study",
+        "model",
+        "result",
+        "images",
+        "report.html",
+        ".motionmodel-output.json",
+    }
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page) and page not in WITH_OWN_TEST])
@@ -90,8 +97,8 @@ def test_the_example_recipe_is_valid():
 def test_the_python_examples_give_what_they_say():
     names = follow(blocks("python.md")[:-1])
     assert names["paths"].labels[-1] == "tumour"
-    assert names["update"].positions.shape == (2, len(names["landmarks"]), 3)
-    assert names["update"].positions[1] == pytest.approx(names["paths"].positions[-1, :-1], abs=0.1)
+    assert names["update"].positions.shape == (2, len(names["landmarks"]) + 1, 3)
+    assert names["update"].positions[1] == pytest.approx(names["paths"].positions[-1], abs=0.1)
     true = mm.read_landmarks("study/landmarks-inhale.mrk.json").points
     assert np.linalg.norm(names["at_inhale"] - true, axis=1).mean() < 2
     assert names["forecast"].values[0, 1] == pytest.approx(8 * np.cos(1.5 * 30), abs=0.5)

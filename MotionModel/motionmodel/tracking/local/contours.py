@@ -10,7 +10,7 @@ from motionmodel.matching.outlines import polygon_centroid, smoother
 from motionmodel.motion.local import INFERRED, LOST, MEASURED
 from motionmodel.tracking.local.observation import GlobalFit, Observation, ramp
 from motionmodel.tracking.local.tuning import OUTLINE, PATCH
-from motionmodel.tracking.local.views import Section, TargetImage
+from motionmodel.tracking.local.views import RegionSection, TargetImage
 
 _NEGLIGIBLE = 0.1
 
@@ -18,7 +18,7 @@ _NEGLIGIBLE = 0.1
 def lesion_on_edge(
     target: TargetImage,
     image: np.ndarray,
-    outline: Section,
+    outline: RegionSection,
     place: tuple[float, float],
     seen: Observation,
     fit: GlobalFit,
@@ -48,7 +48,7 @@ def lesion_on_edge(
 
 
 def organ_on_edge(
-    target: TargetImage, image: np.ndarray, outline: Section, place: tuple[float, float], fit: GlobalFit
+    target: TargetImage, image: np.ndarray, outline: RegionSection, place: tuple[float, float], fit: GlobalFit
 ) -> Observation:
     """A large region is carried by its inner tissue, and then moved onto its edge."""
     assert outline.inner is not None

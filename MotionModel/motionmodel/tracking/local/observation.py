@@ -9,7 +9,7 @@ import numpy as np
 from motionmodel.imaging import Grid
 from motionmodel.motion import Basis
 from motionmodel.motion.local import INFERRED
-from motionmodel.tracking.local.views import Section
+from motionmodel.tracking.local.views import RegionSection
 
 _INNER_STEPS = 3
 
@@ -31,7 +31,7 @@ class Observation(NamedTuple):
     weight: float = 0.0
     variance: float = 0.0
     unsure_mm: float = 0.0
-    outline: Section | None = None
+    outline: RegionSection | None = None
     nodes: np.ndarray | None = None
     misfit_mm: float = 0.0
 

@@ -63,7 +63,7 @@ class WorkingPlane:
 
 
 @dataclass(frozen=True, eq=False)
-class Section:
+class RegionSection:
     """A region's section.
 
     Attributes:
@@ -108,7 +108,7 @@ class TargetView:
         patch, points = target.patch(height_mm, target.extent_mm)
         middle = len(patch) // 2
         beyond = np.hypot(*np.indices(patch.shape) - middle) * pixel_mm
-        self.outline: Section | None = None
+        self.outline: RegionSection | None = None
         distance = None if target.shape is None else target.shape.distance.sample(points)
         if distance is not None and (inside := distance <= 0).sum() >= 4:
             self.radius_mm = float(np.sqrt(inside.sum() / np.pi)) * pixel_mm
@@ -140,7 +140,9 @@ class TargetView:
             (own, both), (_, other) = np.cov([patch.ravel(), inside.ravel()], aweights=window.ravel())
             self.is_object = bool(both**2 > PATCH.object_share * own * other)
 
-    def _outline(self, patch: np.ndarray, points: np.ndarray, distance: np.ndarray, is_large: bool) -> Section | None:
+    def _outline(
+        self, patch: np.ndarray, points: np.ndarray, distance: np.ndarray, is_large: bool
+    ) -> RegionSection | None:
         target, pixel_mm = self._target, self._target.plane.pixel_mm
         if (nodes := largest_outline(distance, target.node_count)) is None:
             return None
@@ -158,7 +160,7 @@ class TargetView:
             carrier = _carrier(nodes, np.array(chosen)[:, ::-1], OUTLINE.affine_mm / pixel_mm)
         origins = target.to_reference(points[0, 0] + nodes @ target.steps[:2])
         nodes = nodes - len(patch) // 2
-        return Section(nodes, origins, polygon_centroid(nodes)[0], edges, inner, inner_nodes, carrier)
+        return RegionSection(nodes, origins, polygon_centroid(nodes)[0], edges, inner, inner_nodes, carrier)
 
     @cached_property
     def likeness_elsewhere(self) -> float:
