@@ -14,11 +14,19 @@ class MotionTrack(entry.MainEntry):
     def __init__(self, parent: Any) -> None:
         entry.MainEntry.__init__(self, parent)
         # A reopened scene or a script can take the views, and only leaving the module gives them back.
-        layouts.taken[:] = [lambda: qt.QTimer.singleShot(0, self._come_forward)]
+        layouts.taken[:] = [self._come_forward_soon]
 
-    def _come_forward(self) -> None:
-        if slicer.util.mainWindow() and layouts.is_ours() and slicer.util.selectedModule() != self.moduleName:
-            slicer.util.selectModule(self.moduleName)
+    def _come_forward_soon(self) -> None:
+        if not slicer.util.mainWindow():
+            return
+        before = slicer.util.selectedModule()
+
+        def come_forward() -> None:
+            """Unless a module has been chosen meanwhile."""
+            if layouts.is_ours() and slicer.util.selectedModule() == before != self.moduleName:
+                slicer.util.selectModule(self.moduleName)
+
+        qt.QTimer.singleShot(0, come_forward)
 
 
 class MotionTrackWidget(entry.EntryWidget):

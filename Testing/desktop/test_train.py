@@ -1,6 +1,7 @@
 """Motion Train, walked as docs/training.md describes it."""
 
 import numpy as np
+import slicer
 
 from motionmodel.imaging.figures import ORANGE
 from motionmodel.scene.logic import library
@@ -33,6 +34,8 @@ def test_a_training_starts_on_a_white_plot_and_draws_its_curve(desktop, tmp_path
 def test_personalising_shows_before_and_after_at_once(desktop):
     add_patient(sample_patient(frames=24, phases=4, spacing_mm=6.0))
     panel = desktop.select_module("MotionTrain")
+    assert slicer.util.selectedModule() == "MotionTrain"
+    assert not slicer.util.getModuleWidget("MotionTrack").parent.visible
     desktop.click_tab(panel.tab_widget, "Personalise")
     tab = panel.tabs["Personalise"]
     tab.steps.value = 2

@@ -8,6 +8,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
+import qt
 import slicer
 from slicer.ScriptedLoadableModule import (
     ScriptedLoadableModule,
@@ -88,8 +89,12 @@ class DropTarget:
 class EntryWidget(ScriptedLoadableModuleWidget):
     def setup(self) -> None:
         ScriptedLoadableModuleWidget.setup(self)
-        with slicer.util.WaitCursor():
+        # slicer.util.WaitCursor handles events, and one that switched modules now would leave two panels showing.
+        qt.QApplication.setOverrideCursor(qt.Qt.WaitCursor)
+        try:
             self.opened = OpenModule(module_named(self.moduleName), DesktopHost())
+        finally:
+            qt.QApplication.restoreOverrideCursor()
         self.logic = self.opened.panel.logic  # Where slicer.util.getModuleLogic looks.
         self.layout.addWidget(desktop.scrolled(self.opened.widget), 1)
         self._while_entered = ExitStack()
