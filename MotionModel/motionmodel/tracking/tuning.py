@@ -137,7 +137,7 @@ class InPlaneTuning:
     lost_share_of_usual: float = 0.85  # Below this match, a shift of the whole image is tried.
     first_usual_match: float = 0.8
     least_first_match: float = 0.6  # For a frame unlike the reference, with no trusted one to compare it with.
-    most_fall: float = 0.17  # A lattice can bend even a stranger into a fair match, so only a sudden fall shows one.
+    most_fall: float = 0.14  # A lattice can bend even a stranger into a fair match, so only a sudden fall shows one.
     longest_carry_s: float = 0.3  # How far the older of alternating planes is extrapolated.
     key_frames: int = 64
     same_likeness: float = 0.965  # Correlations of thumbnails, as is the next.
