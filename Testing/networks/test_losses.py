@@ -97,7 +97,7 @@ def test_the_gate_starts_as_no_change_and_can_enlarge_or_shrink():
 def test_the_correlation_peaks_at_the_true_shift_even_in_the_opposite_contrast():
     reference = losses.local_mean(random(1, 1, 48, 48), 3)
     scores = correlations(-reference.roll((-5, 1), (2, 3)), reference, torch.ones_like(reference))[0, 0, :, 5, 5]
-    assert (2 * FrameEncoder(48, [8], [1], True).shifts[scores.argmax()]).tolist() == [-1, 5]
+    assert (2 * FrameEncoder(48, [8], [1], True, 1).shifts[scores.argmax()]).tolist() == [-1, 5]
     assert scores.max() == pytest.approx(1, abs=0.02)
 
 

@@ -104,6 +104,7 @@ def test_each_layer_and_map_changes_the_picture(application):
     work = studies.shown()
     go_to_frame(work.settings.cine, inhale_frame())
     work.choose(layout="overview", layers=[], overlay="")
+    application.views.picture(500, 400)  # Slicer's orientation marker takes a view's new size one render late.
     bare = application.views.picture(500, 400)
     for choice in ({"layers": [name]} for name in ("volume", "target", "glyphs", "contours", "landmarks", "trails")):
         work.choose(**choice)
