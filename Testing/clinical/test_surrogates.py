@@ -155,3 +155,10 @@ def test_a_trace_that_cannot_drive_a_model_is_refused(cli, tmp_path, monkeypatch
     rigid.study(tmp_path)
     assert cause in cli("track", write_trace(tmp_path / "t.csv", TIMES, values), *options, "--out", "out", status=2)
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("size_mm", [8, 13, 20, 27])
+def test_the_phases_of_a_rigid_motion_keep_their_true_depths(size_mm):
+    depths_mm = tuple(breath(np.arange(10) + 5, size_mm, 10))
+    model = rigid.model(depths_mm)
+    assert model.prior.depth(model.phases) == pytest.approx(np.divide(depths_mm, size_mm), abs=0.01)

@@ -110,10 +110,11 @@ class _Path:
     modes: np.ndarray
     coefficients: np.ndarray
 
+    def at(self, depth: ArrayLike) -> np.ndarray:
+        return np.asarray(scipy.interpolate.CubicSpline(self.depths, self.coefficients)(depth), np.float32)
+
     def field(self, depth: ArrayLike) -> np.ndarray:
-        return np.tensordot(
-            scipy.interpolate.CubicSpline(self.depths, self.coefficients)(depth).astype(np.float32), self.modes, 1
-        )
+        return np.tensordot(self.at(depth), self.modes, 1)
 
 
 def _breathing_path(basis_grid: BasisGrid, breath: np.ndarray, seen: tuple[float, float], is_assumed: bool) -> _Path:
@@ -226,8 +227,8 @@ def build_model(
 
     backward = np.array([ForwardField(field, grid).inverse().vectors for _, field in phases]).reshape(-1, *breath.shape)
     own_modes, own_deviations = backward[:0], np.empty(0)
+    residuals = backward - path.field(depths)
     if len(phases) > 1:
-        residuals = backward - path.field(depths)
         own_modes = basis_grid.principal(residuals, BASIS.phase_modes)
         own_deviations = np.sqrt(np.mean(basis_grid.products(residuals, own_modes) ** 2, axis=0))
     fitted = np.concatenate([path.modes, own_modes])
@@ -251,7 +252,10 @@ def build_model(
     if phases:
         gram = basis_grid.products(fitted, fitted) + 1e-5 * np.eye(len(fitted))
         known = slice(SHIFT_MODES, SHIFT_MODES + len(fitted))
-        coefficients[:, known] = np.linalg.solve(gram, basis_grid.products(fitted, backward)).T
+        # Only what the path leaves is fitted. In rigid motion a phase's mode can repeat the path's, and would take a
+        # share of the breath at random, which changes the phase's depth.
+        coefficients[:, known] = np.linalg.solve(gram, basis_grid.products(fitted, residuals)).T
+        coefficients[:, SHIFT_MODES : SHIFT_MODES + len(path.modes)] += path.at(depths)
 
     model = PatientModel(
         reference, Basis(grid, np.ascontiguousarray(modes)), prior, np.empty(0), evidence, coefficients
